@@ -1,0 +1,185 @@
+package filestore
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/bloom"
+	"github.com/cockroachdb/pebble/v2/sstable"
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"go.uber.org/zap"
+
+	"github.com/caddya2a/caddy-a2a/ownership"
+)
+
+const (
+	// engineFormat is pinned so that a newer Pebble does not upgrade the files.
+	// Its log records what was synced, which tells damage from a torn last write.
+	engineFormat = pebble.FormatTableFormatV6
+
+	filterPolicy = bloom.FilterPolicy(10)
+	memTableSize = 8 << 20
+	cacheSize    = 64 << 20 // includes the memtables
+	scanPageSize = 256 << 10
+)
+
+// An engine is one opening of the database. It is replaced after any fault.
+type engine struct {
+	db   *pebble.DB
+	fs   fusedFS
+	dir  string
+	fuse *fuse
+
+	// readOnly is why the engine takes no writes, or nil.
+	readOnly error
+
+	witnesses  uint64
+	logCreated chan struct{}
+	replaced   chan struct{}
+}
+
+func (e *engine) options(log *zap.Logger) *pebble.Options {
+	opts := &pebble.Options{
+		FS:                 e.fs,
+		FormatMajorVersion: engineFormat,
+		CacheSize:          cacheSize,
+		MemTableSize:       memTableSize,
+		// A writer that is stalled until a failing compaction succeeds would
+		// keep the engine from closing.
+		L0StopWritesThreshold:       1000,
+		MemTableStopWritesThreshold: 4,
+		Logger:                      engineLog{log.Sugar(), e.fuse},
+		EventListener: &pebble.EventListener{
+			BackgroundError: e.fuse.blow,
+			DataCorruption:  func(info pebble.DataCorruptionInfo) { e.fuse.blow(damaged(info.Details)) },
+			WALCreated: func(pebble.WALCreateInfo) {
+				select {
+				case e.logCreated <- struct{}{}:
+				default:
+				}
+			},
+		},
+	}
+	// The other levels inherit these. Ids are random, so they compress little.
+	opts.Levels[0].FilterPolicy = filterPolicy
+	opts.Levels[0].Compression = func() *sstable.CompressionProfile { return sstable.NoCompression }
+	return opts
+}
+
+// startEngine opens Pebble on files that the caller has checked.
+func startEngine(fs vfs.FS, dir string, log *zap.Logger, adjust func(*pebble.Options)) (_ *engine, err error) {
+	e := &engine{dir: dir, fuse: newFuse(), logCreated: make(chan struct{}, 1), replaced: make(chan struct{})}
+	e.fs = fusedFS{fs, e.fuse}
+	opts := e.options(log)
+	adjust(opts)
+	defer func() {
+		if r := recover(); r != nil { // Pebble asserts on some malformed files
+			err = damaged(fmt.Errorf("%v", r))
+		}
+	}()
+	if e.db, err = pebble.Open(dir, opts); err != nil {
+		return nil, e.outcome(err)
+	}
+	return e, nil
+}
+
+// outcome returns the error of an operation that has just returned err.
+func (e *engine) outcome(err error) error { return cmp.Or(e.fuse.err(), err) }
+
+func (e *engine) get(keys []string) ([][]byte, error) {
+	// DB.Get skips the bloom filters of the last level, where most keys are.
+	iter, err := e.db.NewIter(&pebble.IterOptions{UseL6Filters: true})
+	if err != nil {
+		return nil, err
+	}
+	values := make([][]byte, len(keys))
+	for i, key := range keys {
+		if iter.SeekPrefixGE([]byte(key)) {
+			values[i] = bytes.Clone(iter.Value())
+		}
+		if iter.Error() != nil {
+			break // the next seek would clear it
+		}
+	}
+	return values, iter.Close()
+}
+
+// swap needs the keys to be locked.
+func (e *engine) swap(changes []ownership.Change) (applied int, err error) {
+	if e.readOnly != nil {
+		return 0, e.readOnly
+	}
+	keys := make([]string, len(changes))
+	for i, c := range changes {
+		keys[i] = c.Key
+	}
+	stored, err := e.get(keys)
+	if err != nil {
+		return 0, err
+	}
+	batch := e.db.NewBatch()
+	defer batch.Close()
+	for i, c := range changes {
+		if !bytes.Equal(stored[i], c.Old) {
+			break
+		}
+		if c.New == nil {
+			err = batch.Delete([]byte(c.Key), nil)
+		} else {
+			err = batch.Set([]byte(c.Key), c.New, nil)
+		}
+		if err != nil {
+			return 0, err
+		}
+		applied++
+	}
+	return applied, batch.Commit(pebble.Sync)
+}
+
+type record struct {
+	key   string
+	value []byte
+}
+
+// page returns the first few records with the prefix whose keys are at least from.
+func (e *engine) page(prefix, from string) ([]record, error) {
+	// No UTF-8 text holds the byte 0xff, so this also leaves out the witnesses.
+	iter, err := e.db.NewIter(&pebble.IterOptions{LowerBound: []byte(from), UpperBound: []byte(prefix + "\xff")})
+	if err != nil {
+		return nil, err
+	}
+	var page []record
+	for size, ok := 0, iter.First(); ok && size < scanPageSize; ok = iter.Next() {
+		r := record{string(iter.Key()), bytes.Clone(iter.Value())}
+		page = append(page, r)
+		size += len(r.key) + len(r.value)
+	}
+	return page, iter.Close()
+}
+
+var errDamaged = errors.New("the data is damaged")
+
+func damaged(cause error) error {
+	if errors.Is(cause, errDamaged) {
+		return cause
+	}
+	return fmt.Errorf("%w, restore the directory from a backup: %w", errDamaged, cause)
+}
+
+// engineLog is Pebble's logger.
+type engineLog struct {
+	*zap.SugaredLogger
+	fuse *fuse
+}
+
+func (l engineLog) Infof(format string, args ...any) { l.Debugf(format, args...) }
+
+// Fatalf stops the engine instead of the process.
+func (l engineLog) Fatalf(format string, args ...any) {
+	firstLine, _, _ := strings.Cut(fmt.Sprintf(format, args...), "\n")
+	l.fuse.blow(damaged(errors.New(firstLine)))
+}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
@@ -18,7 +19,6 @@ import (
 
 const (
 	// engineFormat is pinned so that a newer Pebble does not upgrade the files.
-	// Its log records what was synced, which tells damage from a torn last write.
 	engineFormat = pebble.FormatTableFormatV6
 
 	filterPolicy = bloom.FilterPolicy(10)
@@ -37,7 +37,9 @@ type engine struct {
 	// readOnly is why the engine takes no writes, or nil.
 	readOnly error
 
-	witnesses  uint64
+	witnesses   uint64
+	unwitnessed atomic.Bool // whether there were writes since the last witness
+
 	logCreated chan struct{}
 	replaced   chan struct{}
 }
@@ -137,7 +139,11 @@ func (e *engine) swap(changes []ownership.Change) (applied int, err error) {
 		}
 		applied++
 	}
-	return applied, batch.Commit(pebble.Sync)
+	err = batch.Commit(pebble.Sync)
+	if applied > 0 {
+		e.unwitnessed.Store(true)
+	}
+	return applied, err
 }
 
 type record struct {

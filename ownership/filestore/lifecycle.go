@@ -1,6 +1,7 @@
 package filestore
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	iofs "io/fs"
@@ -20,6 +21,8 @@ const (
 	// minFreeSpace is what writing needs to begin: room for a log and a flush.
 	minFreeSpace = 2 * memTableSize
 )
+
+var errGone = damaged(errors.New("its files are gone"))
 
 func openStore(fs vfs.FS, dir string, log *zap.Logger) (*store, error) {
 	s := &store{
@@ -48,30 +51,31 @@ func (s *store) start() error {
 		return err
 	}
 	s.dir = dir
-	s.engine, err = s.openEngine(true)
+	s.engine, err = s.openEngine(true, nil)
 	return err
 }
 
-// openEngine returns a writable engine or, failing that, a read-only one.
-func (s *store) openEngine(mayCreate bool) (*engine, error) {
+// openEngine returns a writable engine, or a read-only one if writing fails or
+// readOnly gives a reason not to try.
+func (s *store) openEngine(mayCreate bool, readOnly error) (*engine, error) {
 	if err := s.relock(); err != nil {
 		return nil, err
 	}
-	e, err := s.openLocked(mayCreate)
+	e, err := s.openLocked(mayCreate, readOnly)
 	if err != nil {
 		return nil, errors.Join(err, s.unlock())
 	}
 	return e, nil
 }
 
-func (s *store) openLocked(mayCreate bool) (*engine, error) {
+func (s *store) openLocked(mayCreate bool, readOnly error) (*engine, error) {
 	exists, err := holdsStore(s.fs, s.dir)
 	if err != nil {
 		return nil, err
 	}
 	if !exists {
 		if !mayCreate {
-			return nil, damaged(errors.New("its files are gone"))
+			return nil, errGone
 		}
 		return s.openWritable(0)
 	}
@@ -87,7 +91,7 @@ func (s *store) openLocked(mayCreate bool) (*engine, error) {
 	if err := e.outcome(e.verify()); err != nil {
 		return nil, errors.Join(classify(err), e.db.Close())
 	}
-	if e.readOnly = s.checkSpace(); e.readOnly != nil {
+	if e.readOnly = cmp.Or(readOnly, s.checkSpace()); e.readOnly != nil {
 		return e, nil
 	}
 	if err := e.db.Close(); err != nil {
@@ -150,6 +154,9 @@ func (s *store) relock() (err error) {
 		return err
 	}
 	s.dirLock, err = pebble.LockDirectory(s.dir, s.fs)
+	if errors.Is(err, iofs.ErrNotExist) {
+		return errGone
+	}
 	if err != nil && !errors.As(err, new(*iofs.PathError)) {
 		return fmt.Errorf("it is locked, probably by another Caddy: %w", err)
 	}
@@ -179,14 +186,16 @@ func (s *store) supervise() {
 		case <-s.closing:
 			return
 		case <-logCreated:
-			if err := e.addWitness(); err != nil {
-				e.fuse.blow(err)
-			}
+			e.tend(true)
 			continue
 		case <-blown:
 			s.report(e.fuse.err())
 		case <-time.After(pause):
-			if e != nil && !s.shouldReopen(e) {
+			if e != nil && e.readOnly == nil {
+				e.tend(e.unwitnessed.Load())
+				continue
+			}
+			if e != nil && s.checkSpace() != nil {
 				continue
 			}
 		}
@@ -197,28 +206,29 @@ func (s *store) supervise() {
 	}
 }
 
-func (s *store) shouldReopen(e *engine) bool {
-	if e.readOnly != nil {
-		return s.checkSpace() == nil
+func (e *engine) tend(witness bool) {
+	e.checkFilesInPlace()
+	if witness {
+		if err := e.addWitness(); err != nil {
+			e.fuse.blow(err)
+		}
 	}
-	// Writes to an open log succeed even after its directory was removed.
-	witnesses, err := markerNumber(s.fs, s.dir, witnessMarker)
-	if errors.Is(err, iofs.ErrNotExist) || err == nil && witnesses != e.witnesses {
-		e.fuse.blow(damaged(errors.New("its files were removed or replaced")))
-	}
-	return false
 }
 
 func (s *store) reopen() {
+	// After a fault the store only reads until the next check, so that a fault
+	// that keeps coming back cannot make it spin.
+	var fault error
 	old := s.engine
 	if old != nil {
+		fault = old.fuse.err()
 		s.mu.Lock() // calls wait for the new engine
 		if err := old.db.Close(); err != nil {
 			s.log.Debug("closing the failed engine", zap.Error(err))
 		}
 		defer close(old.replaced)
 	}
-	e, err := s.openEngine(false)
+	e, err := s.openEngine(false, fault)
 	if old == nil {
 		s.mu.Lock() // calls went on failing at once
 	}
@@ -247,9 +257,7 @@ func (s *store) Close() error {
 	var err error
 	if e := s.engine; e != nil {
 		if e.readOnly == nil {
-			// With a witness at its end, a log cannot be cut short unnoticed. If
-			// this write fails, no record is lost.
-			_ = e.addWitness()
+			e.tend(e.unwitnessed.Load()) // if this fails, no record is lost
 		}
 		err = e.db.Close()
 	}

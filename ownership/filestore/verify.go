@@ -14,27 +14,6 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs/atomicfs"
 )
 
-// Pebble takes a missing log, or a manifest cut short, for a crash and opens
-// without those records. So each log gets a witness, a key of its own, and the
-// name of an empty marker file says how many witnesses there must be.
-const (
-	witnessPrefix = "\xffwitness:"
-	witnessMarker = "witnesses"
-)
-
-func (e *engine) addWitness() error {
-	count := strconv.FormatUint(e.witnesses+1, 10)
-	if err := e.db.Set([]byte(witnessPrefix+count), nil, pebble.Sync); err != nil {
-		return e.outcome(err)
-	}
-	marker, _, err := atomicfs.LocateMarker(e.fs, e.dir, witnessMarker)
-	if err != nil {
-		return e.outcome(err)
-	}
-	e.witnesses++
-	return e.outcome(errors.Join(marker.Move(count), marker.RemoveObsolete(), marker.Close()))
-}
-
 // markerNumber returns the number that a marker file's name holds, or 0.
 func markerNumber(fs vfs.FS, dir, name string) (uint64, error) {
 	value, err := atomicfs.ReadMarker(fs, dir, name)
@@ -72,19 +51,7 @@ func (e *engine) verify() error {
 			return fmt.Errorf("%s: %w", name, err)
 		}
 	}
-	if e.witnesses, err = markerNumber(e.fs, e.dir, witnessMarker); err != nil {
-		return err
-	}
-	for n := range e.witnesses {
-		_, value, err := e.db.Get([]byte(witnessPrefix + strconv.FormatUint(n+1, 10)))
-		if errors.Is(err, pebble.ErrNotFound) {
-			return damaged(errors.New("records are missing: a log file or the manifest was removed or cut short"))
-		} else if err != nil {
-			return err
-		}
-		value.Close()
-	}
-	return nil
+	return e.verifyWitnesses()
 }
 
 func (e *engine) verifyTable(name string) error {

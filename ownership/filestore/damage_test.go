@@ -90,14 +90,15 @@ func TestOpenRefusesDamagedLogAfterCrash(t *testing.T) {
 	for n := range 100 {
 		storetest.Fill(t, s, fmt.Sprint(n, ":"), 10)
 	}
+	before, err := markerNumber(vfs.Default, dir, witnessMarker)
+	must(t, err)
+	storetest.Fill(t, s, "last:", 1)
 	eventually(t, "a witness follows the writes", func() bool {
 		marked, _ := markerNumber(vfs.Default, dir, witnessMarker)
-		markers, _ := filepath.Glob(filepath.Join(dir, "marker."+witnessMarker+".*"))
-		return !s.engine.unwitnessed.Load() && marked > 1 && len(markers) == 1
+		return marked > before && os.RemoveAll(crashed) == nil && os.CopyFS(crashed, os.DirFS(dir)) == nil
 	})
-	must(t, os.CopyFS(crashed, os.DirFS(dir)))
 	must(t, harms["flipped"](glob(t, crashed, "*.log")[0]))
-	_, err := (&Backend{Path: crashed}).Open(t.Context())
+	_, err = (&Backend{Path: crashed}).Open(t.Context())
 	expectError(t, err, "is damaged")
 }
 

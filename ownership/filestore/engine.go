@@ -22,8 +22,8 @@ const (
 	engineFormat = pebble.FormatTableFormatV6
 
 	filterPolicy = bloom.FilterPolicy(10)
-	memTableSize = 8 << 20
-	cacheSize    = 64 << 20 // includes the memtables
+	memTableSize = 16 << 20
+	cacheSize    = 96 << 20 // includes the memtables
 	scanPageSize = 256 << 10
 )
 
@@ -50,6 +50,9 @@ func (e *engine) options(log *zap.Logger) *pebble.Options {
 		FormatMajorVersion: engineFormat,
 		CacheSize:          cacheSize,
 		MemTableSize:       memTableSize,
+		// Random keys make each compaction rewrite a whole level, so run fewer.
+		L0CompactionThreshold: 8,
+		LBaseMaxBytes:         256 << 20,
 		// A writer that is stalled until a failing compaction succeeds would
 		// keep the engine from closing.
 		L0StopWritesThreshold:       1000,

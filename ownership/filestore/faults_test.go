@@ -47,7 +47,7 @@ func awaitWritable(t *testing.T, s *store) {
 }
 
 // writeUntilError returns the records that were acknowledged, and the errors.
-// Its large values bring on log rotation, flushes and compactions.
+// Its large values bring on log rotation and flushes.
 func writeUntilError(t *testing.T, s *store) (map[string]string, error) {
 	acknowledged, value := map[string]string{}, strings.Repeat("v", 32<<10)
 	var failures error
@@ -219,15 +219,15 @@ func TestWhileSyncIsPending(t *testing.T) {
 	}
 }
 
-// STORE_SMALL_DISK names an empty file system of about 64 MiB, which this fills.
+// STORE_SMALL_DISK names an empty file system of 64 MiB, which this fills.
 func TestRealFullDisk(t *testing.T) {
 	disk := os.Getenv("STORE_SMALL_DISK")
 	if disk == "" {
 		t.Skip("STORE_SMALL_DISK is not set")
 	}
 	dir, ballast := filepath.Join(disk, "store"), filepath.Join(disk, "ballast")
-	must(t, os.WriteFile(ballast, make([]byte, 40<<20), 0o600))
 	s := mustOpen(t, vfs.Default, dir)
+	must(t, os.WriteFile(ballast, make([]byte, 48<<20), 0o600))
 	want, err := writeUntilError(t, s)
 	expectError(t, err, "no space left")
 	storetest.Expect(t, s, want)

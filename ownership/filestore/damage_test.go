@@ -215,3 +215,18 @@ func TestKilledWriter(t *testing.T) {
 	defer s.Close()
 	storetest.Expect(t, s, want)
 }
+
+// A new store has no tables, so Pebble never reads the directory again.
+func TestDirectoryReplacedWhileRunning(t *testing.T) {
+	backup, records := closedStore(t)
+	dir := t.TempDir()
+	s := mustOpen(t, vfs.Default, dir)
+	defer s.Close()
+	eventually(t, "the backup is in place", func() bool { return os.RemoveAll(dir) == nil && os.Rename(backup, dir) == nil })
+	eventually(t, "Get reads the backup", func() bool {
+		values, err := s.Get(t.Context(), "log:0")
+		return err == nil && values[0] != nil
+	})
+	awaitWritable(t, s)
+	storetest.Expect(t, s, records)
+}

@@ -156,8 +156,9 @@ type record struct {
 
 // page returns the first few records with the prefix whose keys are at least from.
 func (e *engine) page(prefix, from string) ([]record, error) {
+	lower := append([]byte(nil), from...) // under -race, Pebble panics on an empty bound that is not nil
 	// No UTF-8 text holds the byte 0xff, so this also leaves out the witnesses.
-	iter, err := e.db.NewIter(&pebble.IterOptions{LowerBound: []byte(from), UpperBound: []byte(prefix + "\xff")})
+	iter, err := e.db.NewIter(&pebble.IterOptions{LowerBound: lower, UpperBound: []byte(prefix + "\xff")})
 	if err != nil {
 		return nil, err
 	}

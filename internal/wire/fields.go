@@ -1,0 +1,183 @@
+package wire
+
+import (
+	"strings"
+	"unicode"
+
+	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/caddya2a/caddy-a2a/internal/jsonobj"
+)
+
+// Role is what a field means to the gateway.
+type Role int
+
+// The roles of request and reply fields.
+const (
+	RoleObject    Role = iota // leads to other fields
+	RoleWebhook               // an object that holds a webhook's settings
+	RoleTask                  // the id of the task that the call is about
+	RoleTaskName              // the same, as "tasks/{id}[/pushNotificationConfigs[/{id}]]"
+	RoleReference             // the id of another task
+	RoleContext
+	RoleTenant
+	RoleInnerTenant // a copy of the tenant, which never selects one
+	RoleMessageID
+	RolePageSize
+	RolePageToken
+	RoleWebhookURL
+	RoleWebhookToken
+	RoleWebhookScheme
+	RoleWebhookCredentials
+	roleTotalSize
+	roleState
+	roleError
+)
+
+// Field is a field that the gateway reads, in JSON and in protobuf.
+type Field struct {
+	Name     string           // in camelCase
+	Number   protowire.Number // 0 if protobuf lacks it
+	Role     Role
+	Repeated bool
+	Fields   []*Field
+
+	snake, folded string
+}
+
+func leaf(name string, number protowire.Number, role Role, fields ...*Field) *Field {
+	var snake strings.Builder
+	for _, r := range name {
+		if unicode.IsUpper(r) {
+			snake.WriteByte('_')
+		}
+		snake.WriteRune(unicode.ToLower(r))
+	}
+	return &Field{Name: name, Number: number, Role: role, Fields: fields, snake: snake.String(), folded: jsonobj.Fold(name)}
+}
+
+func object(name string, number protowire.Number, fields ...*Field) *Field {
+	return leaf(name, number, RoleObject, fields...)
+}
+
+func params(fields ...*Field) *Field { return object("params", 0, fields...) }
+
+func repeated(f *Field) *Field {
+	f.Repeated = true
+	return f
+}
+
+func (f *Field) isObject() bool { return f.Role == RoleObject || f.Role == RoleWebhook }
+
+func (f *Field) isNumber() bool { return f.Role == RolePageSize || f.Role == roleTotalSize }
+
+func (f *Field) find(match func(*Field) bool) *Field {
+	for _, child := range f.Fields {
+		if match(child) {
+			return child
+		}
+	}
+	return nil
+}
+
+func (f *Field) withRole(role Role) *Field {
+	return f.find(func(child *Field) bool { return child.Role == role })
+}
+
+func (f *Field) named(folded []byte) *Field {
+	return f.find(func(child *Field) bool { return child.folded == string(folded) })
+}
+
+func (f *Field) numbered(number protowire.Number) *Field {
+	return f.find(func(child *Field) bool { return child.Number == number })
+}
+
+// webhook has the fields of every version, so that an agent which accepts an
+// older spelling cannot be handed a webhook that went unchecked.
+func webhook(name string, number protowire.Number, more ...*Field) *Field {
+	return leaf(name, number, RoleWebhook, append(more, webhookURL, webhookToken, webhookAuth)...)
+}
+
+func inlineWebhook(name string, number protowire.Number) *Field {
+	return webhook(name, number, leaf("tenant", 1, RoleInnerTenant), leaf("taskId", 3, RoleReference))
+}
+
+func message(name string, number protowire.Number) *Field {
+	return object(name, number,
+		leaf("messageId", 1, RoleMessageID),
+		leaf("contextId", 2, RoleContext),
+		leaf("taskId", 3, RoleTask),
+		repeated(leaf("referenceTaskIds", 8, RoleReference)))
+}
+
+// Requests.
+var (
+	tenant       = leaf("tenant", 1, RoleTenant)
+	resourceName = leaf("name", 0, RoleTaskName)
+	parent       = leaf("parent", 0, RoleTaskName)
+	looseTaskID  = leaf("taskId", 0, RoleTask)
+	pageSize     = leaf("pageSize", 4, RolePageSize)
+	pageToken    = leaf("pageToken", 5, RolePageToken)
+
+	webhookURL         = leaf("url", 4, RoleWebhookURL)
+	webhookToken       = leaf("token", 5, RoleWebhookToken)
+	webhookScheme      = leaf("scheme", 1, RoleWebhookScheme)
+	webhookSchemes     = repeated(leaf("schemes", 0, RoleWebhookScheme))
+	webhookCredentials = leaf("credentials", 2, RoleWebhookCredentials)
+	webhookAuth        = object("authentication", 6, webhookScheme, webhookSchemes, webhookCredentials)
+	webhook03          = webhook("pushNotificationConfig", 0)
+
+	configuration = object("configuration", 3,
+		inlineWebhook("taskPushNotificationConfig", 2),
+		inlineWebhook("pushNotificationConfig", 0),
+		inlineWebhook("pushNotification", 0))
+
+	tenantOnly = params(tenant)
+	send       = params(tenant, message("message", 2), configuration)
+	oneTask    = params(tenant, leaf("id", 2, RoleTask))
+	listTasks  = params(tenant, leaf("contextId", 2, RoleContext), pageSize, pageToken)
+	createPush = webhook("params", 0, tenant, leaf("taskId", 3, RoleTask))
+	onePush    = params(tenant, leaf("taskId", 2, RoleTask))
+	listPush   = params(leaf("tenant", 4, RoleTenant), leaf("taskId", 1, RoleTask))
+
+	send03       = send
+	createPush03 = params(tenant, looseTaskID, webhook03)
+	push03       = params(tenant, leaf("id", 0, RoleTask), looseTaskID)
+
+	sendREST03       = params(tenant, message("message", 0), message("request", 0), configuration)
+	oneTaskREST03    = params(tenant, resourceName, leaf("id", 0, RoleTask))
+	createPushREST03 = params(tenant, resourceName, parent, looseTaskID, webhook03, object("config", 0, resourceName, webhook03))
+	pushREST03       = params(tenant, resourceName, parent, looseTaskID)
+
+	rpcParams = params()
+	rpcResult = object("result", 0)
+)
+
+// Replies. Only top-level ids are here: history and references bind nothing.
+var (
+	taskID         = leaf("id", 1, RoleTask)
+	taskFields     = []*Field{taskID, leaf("contextId", 2, RoleContext), taskStatus}
+	taskStatus     = object("status", 3, leaf("state", 1, roleState))
+	updateFields   = []*Field{leaf("taskId", 1, RoleTask), leaf("contextId", 2, RoleContext)}
+	messageFields  = []*Field{leaf("contextId", 2, RoleContext), leaf("taskId", 3, RoleTask)}
+	wrappedPayload = []*Field{
+		object("task", 1, taskFields...),
+		object("message", 2, messageFields...),
+		object("msg", 0, messageFields...),
+		object("statusUpdate", 3, append(updateFields, taskStatus)...),
+		object("artifactUpdate", 4, updateFields...),
+	}
+	replyError = leaf("error", 0, roleError)
+
+	// JSON is read in all forms at once: wrapped, or bare as in 0.3 and GetTask.
+	jsonPayload = object("result", 0, append(append([]*Field{looseTaskID, replyError}, taskFields...), wrappedPayload...)...)
+	rpcReply    = object("", 0, jsonPayload, replyError)
+	protoEvent  = object("", 0, wrappedPayload...)
+	protoTask   = object("", 0, taskFields...)
+
+	listedTasks   = repeated(object("tasks", 1))
+	nextPageToken = leaf("nextPageToken", 2, RolePageToken)
+	listedSize    = leaf("pageSize", 3, RolePageSize)
+	totalSize     = leaf("totalSize", 4, roleTotalSize)
+	listedConfigs = repeated(object("configs", 1))
+)

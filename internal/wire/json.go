@@ -1,0 +1,278 @@
+package wire
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"slices"
+	"sync"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/caddya2a/caddy-a2a/internal/jsonobj"
+)
+
+// jsonReader reads the objects that lead to a method, id, tenant or webhook,
+// and accepts them only if every known decoder reads them alike. It checks the
+// syntax of all other values and nothing more.
+type jsonReader struct {
+	dec    jsontext.Decoder
+	input  bytes.Buffer
+	name   []byte
+	folded []byte
+	seen   [4]map[string]struct{} // the folded names so far, by depth
+}
+
+var jsonReaders = sync.Pool{New: func() any { return new(jsonReader) }}
+
+// readJSON calls read on the one JSON value in text.
+func readJSON(text []byte, read func(*jsonReader) *Error) *Error {
+	r := jsonReaders.Get().(*jsonReader)
+	defer func() {
+		r.reset(nil)
+		if cap(r.name) <= MaxIDLength {
+			jsonReaders.Put(r)
+		}
+	}()
+	r.reset(text)
+	if err := read(r); err != nil {
+		return err
+	}
+	if _, err := r.dec.ReadToken(); !errors.Is(err, io.EOF) {
+		return ParseError.Errorf("invalid JSON: data follows the request object")
+	}
+	return nil
+}
+
+func (r *jsonReader) reset(text []byte) {
+	r.input = *bytes.NewBuffer(text) // the decoder reads a Buffer in place
+	r.dec.Reset(&r.input, jsonobj.Lenient...)
+}
+
+// checkText refuses a body that is not one plain UTF-8 JSON object.
+func checkText(body []byte) *Error {
+	switch start := bytes.TrimLeft(body, " \t\r\n"); {
+	case len(start) == 0:
+		return ParseError.Errorf("invalid JSON: the body is empty")
+	case bytes.HasPrefix(body, []byte("\xef\xbb\xbf")):
+		return ParseError.Errorf("the body starts with a byte order mark (BOM): save it as UTF-8 without one")
+	case bytes.IndexByte(body[:min(len(body), 4)], 0) >= 0:
+		return ParseError.Errorf("the body is in UTF-16 or UTF-32: save it as UTF-8")
+	case !utf8.Valid(body):
+		return ParseError.Errorf("the body is not valid UTF-8")
+	case start[0] == '[':
+		return InvalidRequest.Errorf("batches are not supported: send one JSON object per request")
+	case start[0] != '{':
+		return ParseError.Errorf("invalid JSON: the body must be one JSON object")
+	case nestedTooDeeply(body):
+		return InvalidRequest.Errorf("the JSON nesting is deeper than %d levels", MaxNesting)
+	}
+	return nil
+}
+
+func nestedTooDeeply(text []byte) bool {
+	if bytes.Count(text, []byte("{"))+bytes.Count(text, []byte("[")) <= MaxNesting {
+		return false
+	}
+	for i, depth := 0, 0; i < len(text); i++ {
+		switch text[i] {
+		case '"':
+			n, _, _ := stringEnd(text[i+1:], false)
+			i += n
+		case '{', '[':
+			if depth++; depth > MaxNesting {
+				return true
+			}
+		case '}', ']':
+			depth--
+		}
+	}
+	return false
+}
+
+// syntaxError gives the place of a fault and none of the text around it.
+func syntaxError(err error) *Error {
+	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
+		return ParseError.Errorf("invalid JSON at byte %d: %v", syntax.ByteOffset, syntax.Err)
+	}
+	return ParseError.Errorf("invalid JSON: %v", err)
+}
+
+func (r *jsonReader) value() (jsontext.Value, *Error) {
+	value, err := r.dec.ReadValue()
+	if err != nil {
+		return nil, syntaxError(err)
+	}
+	return value, nil
+}
+
+func (r *jsonReader) delimiter() *Error {
+	if _, err := r.dec.ReadToken(); err != nil {
+		return syntaxError(err)
+	}
+	return nil
+}
+
+// wrongType prefers a syntax error, which also makes PeekKind fail.
+func (r *jsonReader) wrongType(f *Field, want string) *Error {
+	if _, err := r.value(); err != nil {
+		return err
+	}
+	return InvalidParams.Errorf("%s must be %s", f.Name, want)
+}
+
+// members reads the object that comes next, calling visit for the fields of
+// shape. kind is the error for a name with two readings.
+func (r *jsonReader) members(shape *Field, kind Kind, visit func(*Field) *Error) *Error {
+	depth := r.dec.StackDepth()
+	if r.seen[depth] == nil {
+		r.seen[depth] = map[string]struct{}{}
+	}
+	seen := r.seen[depth]
+	defer clear(seen)
+	if err := r.delimiter(); err != nil {
+		return err
+	}
+	for r.dec.PeekKind() != '}' {
+		quoted, err := r.value()
+		if err != nil {
+			return err
+		}
+		if len(seen) == MaxMembers || len(quoted) > MaxIDLength {
+			return kind.Errorf("%s has more than %d members, or a name longer than %d bytes", shape.Name, MaxMembers, MaxIDLength)
+		}
+		r.name, _ = jsontext.AppendUnquote(r.name[:0], quoted) // a lone surrogate becomes U+FFFD, as in Go
+		r.folded = jsonobj.AppendFold(r.folded[:0], r.name)
+		if _, twice := seen[string(r.folded)]; twice {
+			return kind.Errorf("duplicate key %.80q in %s: it repeats an earlier one, or differs only in case or underscores", r.name, shape.Name)
+		}
+		switch f := shape.named(r.folded); {
+		case f == nil:
+			seen[string(r.folded)] = struct{}{}
+			_, err = r.value()
+		case string(r.name) != f.Name && string(r.name) != f.snake:
+			err = kind.Errorf("key %.80q in %s must be spelt %q", r.name, shape.Name, f.Name)
+		default:
+			seen[f.folded] = struct{}{}
+			err = visit(f)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return r.delimiter()
+}
+
+// field reads the value of the last field of path into c.
+func (r *jsonReader) field(c *Call, path []*Field) *Error {
+	f := path[len(path)-1]
+	switch kind := r.dec.PeekKind(); {
+	case kind == 'n':
+		return r.delimiter()
+	case f.isObject():
+		if kind != '{' {
+			return r.wrongType(f, "an object")
+		}
+		if err := c.enter(path); err != nil {
+			return err
+		}
+		return r.members(f, InvalidParams, func(child *Field) *Error { return r.field(c, append(path, child)) })
+	case f.Repeated:
+		if kind != '[' {
+			return r.wrongType(f, "an array of strings")
+		}
+		err := r.delimiter()
+		for err == nil && r.dec.PeekKind() != ']' {
+			err = r.scalar(c, f)
+		}
+		if err != nil {
+			return err
+		}
+		return r.delimiter()
+	default:
+		return r.scalar(c, f)
+	}
+}
+
+func (r *jsonReader) scalar(c *Call, f *Field) *Error {
+	value, err := r.value()
+	if err != nil {
+		return err
+	}
+	if f.isNumber() && value.Kind() != '"' {
+		return c.take(f, string(value))
+	}
+	if value.Kind() != '"' {
+		return InvalidParams.Errorf("%s must be a string", f.Name)
+	}
+	text, unquoteErr := jsontext.AppendUnquote(r.name[:0], value)
+	if unquoteErr != nil {
+		return InvalidParams.Errorf("%s holds half of a surrogate pair", f.Name)
+	}
+	return c.take(f, string(text))
+}
+
+func (c *Call) readParams(text []byte, shape *Field) *Error {
+	return readJSON(text, func(r *jsonReader) *Error { return r.field(c, append(make([]*Field, 0, 5), shape)) })
+}
+
+var (
+	rpcVersion = leaf("jsonrpc", 0, RoleObject)
+	rpcID      = leaf("id", 0, RoleObject)
+	rpcMethod  = leaf("method", 0, RoleObject)
+	rpcRequest = object("the request", 0, rpcVersion, rpcID, rpcMethod, rpcParams)
+)
+
+func (c *Call) readJSONRPC(extraMethods []string) *Error {
+	if err := checkText(c.Body); err != nil {
+		return err
+	}
+	var version, method string
+	var arguments jsontext.Value
+	err := readJSON(c.Body, func(r *jsonReader) *Error {
+		return r.members(rpcRequest, InvalidRequest, func(f *Field) *Error {
+			value, err := r.value()
+			if err != nil {
+				return err
+			}
+			switch f {
+			case rpcVersion:
+				version = jsonobj.Text(value)
+			case rpcMethod:
+				method = jsonobj.Text(value)
+			case rpcParams:
+				end := int(r.dec.InputOffset())
+				arguments = c.Body[end-len(value) : end]
+			case rpcID:
+				if kind := value.Kind(); kind != '"' && kind != '0' && kind != 'n' || len(value) > MaxIDLength {
+					return InvalidRequest.Errorf("the request id must be a string or a number of at most %d bytes", MaxIDLength)
+				}
+				c.requestID = string(value)
+			}
+			return nil
+		})
+	})
+	switch {
+	case err != nil:
+		return err
+	case version != "2.0":
+		return InvalidRequest.Errorf(`jsonrpc must be "2.0"`)
+	case method == "":
+		return InvalidRequest.Errorf("method must be a string that names an operation")
+	}
+
+	shape := tenantOnly
+	if row := rowNamed(JSONRPC, method); row != nil {
+		c.setRow(row)
+		shape = row.Params
+	} else if slices.Contains(extraMethods, method) {
+		c.Op = Operation(method)
+	} else {
+		return MethodNotFound.Errorf("unknown method %.80q", method)
+	}
+	if arguments == nil || c.IsExtra() && arguments.Kind() != '{' {
+		return nil
+	}
+	return c.readParams(arguments, shape)
+}

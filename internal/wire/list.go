@@ -1,0 +1,84 @@
+package wire
+
+import (
+	"errors"
+
+	"github.com/caddya2a/caddy-a2a/internal/jsonobj"
+)
+
+// The page sizes of ListTasks.
+const (
+	DefaultPageSize = 50
+	MaxPageSize     = 100
+)
+
+// Page is one page of a task list.
+type Page struct {
+	Tasks     []ListedTask
+	NextToken string
+	// Bare is set for 0.3's early form: an array with no paging.
+	Bare bool
+}
+
+// ListedTask is a task's id and its bytes as the agent sent them.
+type ListedTask struct {
+	ID  string
+	Raw []byte
+}
+
+// ForPage returns a copy of a ListTasks call that asks for another page.
+func (c *Call) ForPage(size int, token string) (*Call, error) {
+	next := *c
+	next.PageSize, next.PageToken = size, token
+	if c.Binding == REST {
+		return &next, nil
+	}
+	codec := c.codec()
+	return &next, next.editParams(nil, func(object []byte) ([]byte, error) {
+		object, err := codec.set(object, pageSize, codec.number(size))
+		if err != nil {
+			return nil, err
+		}
+		return setText(codec, object, pageToken, token)
+	})
+}
+
+// ReadPage reads the [Call.Result] of ListTasks.
+func (c *Call) ReadPage(payload []byte) (page Page, err error) {
+	codec := c.codec()
+	var tasks [][]byte
+	if page.Bare = c.Version == V03 && jsonobj.Value(payload).Kind() == '['; page.Bare {
+		tasks, err = jsonElements(payload)
+	} else if tasks, err = codec.get(payload, listedTasks); err == nil {
+		page.NextToken, err = getText(codec, payload, nextPageToken)
+	}
+	if err != nil {
+		return Page{}, err
+	}
+	for _, raw := range tasks {
+		id, err := getText(codec, raw, taskID)
+		if err != nil {
+			return Page{}, errors.New("a listed task is not an object")
+		}
+		page.Tasks = append(page.Tasks, ListedTask{id, raw})
+	}
+	return page, nil
+}
+
+// EncodePage builds the payload of ListTasks. It carries nothing of the
+// agent's reply but the tasks.
+func (c *Call) EncodePage(page Page, size, total int) ([]byte, error) {
+	tasks := make([][]byte, len(page.Tasks))
+	for i, task := range page.Tasks {
+		tasks[i] = task.Raw
+	}
+	if page.Bare {
+		return jsonobj.Array(tasks), nil
+	}
+	codec := c.codec()
+	payload, err1 := codec.set(codec.empty(), nextPageToken, codec.quote(page.NextToken))
+	payload, err2 := codec.set(payload, listedSize, codec.number(size))
+	payload, err3 := codec.set(payload, totalSize, codec.number(total))
+	payload, err4 := codec.set(payload, listedTasks, tasks...)
+	return payload, errors.Join(err1, err2, err3, err4)
+}

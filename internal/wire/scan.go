@@ -1,0 +1,221 @@
+package wire
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/caddya2a/caddy-a2a/internal/jsonobj"
+)
+
+// Facts is what the gateway learns from one reply or event.
+type Facts struct {
+	TaskID, ContextID string
+	// State is the 1.0 name of the task's state, on every version.
+	State string
+	// Failed is set if the payload is a protocol error.
+	Failed bool
+}
+
+// taskStates is indexed by the protobuf enum.
+var taskStates = []string{
+	"TASK_STATE_UNSPECIFIED", "TASK_STATE_SUBMITTED", "TASK_STATE_WORKING", "TASK_STATE_COMPLETED", "TASK_STATE_FAILED",
+	"TASK_STATE_CANCELED", "TASK_STATE_INPUT_REQUIRED", "TASK_STATE_REJECTED", "TASK_STATE_AUTH_REQUIRED",
+}
+
+// stateName maps any version's spelling into taskStates, so that no text of
+// the agent's choosing reaches telemetry.
+func stateName(text []byte) string {
+	if i := slices.IndexFunc(taskStates, func(name string) bool { return name == string(text) }); i >= 0 {
+		return taskStates[i]
+	}
+	name := strings.NewReplacer("-", "_", "CANCELLED", "CANCELED").Replace(strings.ToUpper(string(text))) //nolint:misspell // 0.3's spelling
+	return taskStates[max(0, slices.Index(taskStates, "TASK_STATE_"+strings.TrimPrefix(name, "TASK_STATE_")))]
+}
+
+func (f *Facts) takeID(field *Field, id []byte) error {
+	have := &f.TaskID
+	if field.Role == RoleContext {
+		have = &f.ContextID
+	}
+	switch {
+	case len(id) == 0 || *have == string(id):
+	case len(id) > MaxIDLength:
+		return fmt.Errorf("its %s is longer than %d bytes", field.Name, MaxIDLength)
+	case *have != "":
+		return fmt.Errorf("it has two values for %s", field.Name)
+	default:
+		*have = string(id)
+	}
+	return nil
+}
+
+// jsonScanner finds the Facts of a JSON object that arrives in pieces, in
+// constant memory. A decoder would buffer each string, and an artifact is one.
+// It follows the structure and leaves the finer syntax to the client.
+type jsonScanner struct {
+	root *Field
+
+	facts    Facts
+	err      error
+	answered bool     // a member of root was found
+	ended    bool     // the top-level object is closed
+	depth    int      // open objects and arrays
+	arrays   uint64   // which of the innermost are arrays, one bit each
+	path     []*Field // the open objects that are read; all of them if len(path) == depth
+	pending  *Field   // the field whose value comes next
+	wantKey  bool
+
+	inString, escaped, keeping bool
+	text, scratch              []byte
+}
+
+// maxKeptString holds an id of MaxIDLength that is written in \u escapes.
+const maxKeptString = 6*MaxIDLength + 2
+
+var errNotAnObject = errors.New("it is not one JSON object")
+
+func (s *jsonScanner) write(p []byte) {
+	for len(p) > 0 && s.err == nil {
+		if s.inString {
+			n, escaped, closed := stringEnd(p, s.escaped)
+			if s.keeping {
+				s.text = append(s.text, p[:min(n, maxKeptString+1-len(s.text))]...)
+			}
+			p, s.escaped, s.inString = p[n:], escaped, !closed
+			if closed && s.keeping {
+				s.keep()
+			}
+			continue
+		}
+		c := p[0]
+		p = p[1:]
+		switch {
+		case c == ' ' || c == '\t' || c == '\r' || c == '\n':
+		case s.depth == 0 && (c != '{' || s.ended):
+			s.err = errNotAnObject
+		case c == '"':
+			s.inString = true
+			s.keeping = len(s.path) == s.depth && (s.wantKey || s.pending != nil && !s.pending.isObject())
+			s.text = append(s.text[:0], c)
+		case c == ',':
+			s.wantKey, s.pending = true, nil
+		case c == ':':
+			s.wantKey = false
+		case c == '}' || c == ']':
+			s.close(c)
+		default:
+			s.open(c)
+		}
+	}
+}
+
+// open handles the first byte of any value but a string.
+func (s *jsonScanner) open(c byte) {
+	f := s.pending
+	s.pending = nil
+	if s.depth == 0 {
+		f = s.root
+	}
+	if f != nil && c != 'n' {
+		switch f.Role {
+		case RoleTask, RoleContext:
+			s.err = fmt.Errorf("its %s is not a string", f.Name)
+		case roleError:
+			s.facts.Failed, s.answered = true, true
+		default:
+			if c == '{' && f.isObject() {
+				s.path = append(s.path, f)
+				s.answered = s.answered || s.depth == 1
+			}
+		}
+	}
+	if c == '{' || c == '[' {
+		s.depth++
+		s.arrays <<= 1
+		if s.wantKey = c == '{'; !s.wantKey {
+			s.arrays |= 1
+		}
+	}
+}
+
+func (s *jsonScanner) close(c byte) {
+	// Bits above the 64 innermost are lost, so only a set bit is certain.
+	if s.arrays&1 == 1 && c != ']' || len(s.path) == s.depth && c != '}' {
+		s.err = errNotAnObject
+	}
+	s.arrays >>= 1
+	s.depth--
+	s.path = s.path[:min(len(s.path), s.depth)]
+	s.pending, s.ended = nil, s.depth == 0
+}
+
+// keep handles a whole key, or the value of a field that is read.
+func (s *jsonScanner) keep() {
+	var text []byte
+	var err error
+	if bytes.IndexByte(s.text, '\\') < 0 {
+		text = s.text[1 : len(s.text)-1]
+	} else {
+		text, err = jsontext.AppendUnquote(nil, s.text)
+	}
+	f := s.pending
+	s.pending = nil
+	switch {
+	case s.wantKey:
+		s.scratch = jsonobj.AppendFold(s.scratch[:0], text)
+		s.pending = s.path[len(s.path)-1].named(s.scratch)
+	case f.Role == roleError:
+		s.facts.Failed, s.answered = true, true
+	case f.Role == roleState:
+		s.facts.State = stateName(text)
+	case err != nil:
+		s.err = fmt.Errorf("its %s is not valid text of at most %d bytes", f.Name, MaxIDLength)
+	default:
+		s.err = s.facts.takeID(f, text)
+	}
+}
+
+// finish returns what was found, and resets the scanner for the next object.
+func (s *jsonScanner) finish() (Facts, error) {
+	facts, err := s.facts, s.err
+	switch {
+	case err != nil:
+	case !s.ended:
+		err = errNotAnObject
+	case s.root == rpcReply && !s.answered:
+		err = errors.New("it has neither a result nor an error")
+	}
+	*s = jsonScanner{root: s.root, path: s.path[:0], text: s.text, scratch: s.scratch}
+	return facts, err
+}
+
+// stringEnd returns how much of p belongs to a JSON string that is already
+// open, its closing quote included. escaped says that the byte before p, or
+// the last byte of p, is a backslash that is still in force.
+func stringEnd(p []byte, escaped bool) (n int, stillEscaped, closed bool) {
+	for n < len(p) {
+		if escaped {
+			n, escaped = n+1, false
+			continue
+		}
+		quote := bytes.IndexByte(p[n:], '"')
+		end := n + quote
+		if quote < 0 {
+			end = len(p)
+		}
+		backslashes := 0
+		for end-backslashes > n && p[end-backslashes-1] == '\\' {
+			backslashes++
+		}
+		n, escaped = end, backslashes%2 == 1
+		if quote >= 0 && !escaped {
+			return n + 1, false, true
+		}
+	}
+	return n, escaped, false
+}

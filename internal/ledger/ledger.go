@@ -1,0 +1,195 @@
+package ledger
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/caddya2a/caddy-a2a/ownership"
+)
+
+// Options configure a Ledger.
+type Options struct {
+	Backend ownership.Backend
+	// Retention is how long an unused task or relay setting is kept.
+	Retention time.Duration
+	// ContextRetention is the same for contexts. Zero keeps them.
+	ContextRetention time.Duration
+	Log              *zap.Logger
+	// Observe is told how long each "read" and "write" of the store took.
+	Observe func(operation string, took time.Duration)
+}
+
+// Ledger is one config's view of a store. The store is open while somebody
+// holds the Ledger, and its other methods are for holders only.
+type Ledger struct {
+	options Options
+
+	mu      sync.Mutex
+	holders int
+	conn    atomic.Pointer[connection]
+}
+
+// New returns a Ledger without opening its store.
+func New(options Options) *Ledger { return &Ledger{options: options} }
+
+// Hold keeps the store open until Release. A running config is one holder, and
+// so is each call, since calls outlive the config that accepted them.
+func (l *Ledger) Hold() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.holders++; l.holders == 1 {
+		l.conn.Store(connect(l.options.Backend, l.options.Log))
+	}
+}
+
+// Release ends one Hold.
+func (l *Ledger) Release() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.holders--; l.holders == 0 {
+		l.conn.Load().release(l.Location())
+	}
+}
+
+// Location names the store.
+func (l *Ledger) Location() string { return l.options.Backend.Location() }
+
+func (l *Ledger) open(ctx context.Context) (*status, error) {
+	conn := l.conn.Load()
+	if conn.status.Load() == nil {
+		select {
+		case <-conn.tried:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+	current := conn.status.Load()
+	return current, current.err
+}
+
+// Ping reports whether the store answers.
+func (l *Ledger) Ping(ctx context.Context) error {
+	_, err := l.get(ctx, formatKey)
+	return err
+}
+
+func (l *Ledger) observe(operation string, start time.Time) {
+	if l.options.Observe != nil {
+		l.options.Observe(operation, time.Since(start))
+	}
+}
+
+func (l *Ledger) get(ctx context.Context, keys ...string) ([][]byte, error) {
+	current, err := l.open(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer l.observe("read", time.Now())
+	return current.store.Get(ctx, keys...)
+}
+
+func (l *Ledger) swap(ctx context.Context, changes ...ownership.Change) (int, error) {
+	current, err := l.open(ctx)
+	if err != nil {
+		return 0, err
+	}
+	defer l.observe("write", time.Now())
+	return current.store.Swap(ctx, changes...)
+}
+
+// entry is a key with what was last seen under it. An expired record has its
+// raw bytes, for a swap, and a zero Record.
+type entry struct {
+	Record
+	kind Kind
+	key  string
+	raw  []byte
+}
+
+func newEntry(key Key) entry { return entry{kind: key.Kind, key: key.stored()} }
+
+// load fills entries from the store.
+func (l *Ledger) load(ctx context.Context, entries []entry) error {
+	if len(entries) == 0 {
+		return nil
+	}
+	keys := make([]string, len(entries))
+	for i, e := range entries {
+		keys[i] = e.key
+	}
+	values, err := l.get(ctx, keys...)
+	if err != nil {
+		return err
+	}
+	for i, raw := range values {
+		e := &entries[i]
+		if e.raw, e.Record = raw, (Record{}); raw == nil {
+			continue
+		}
+		if e.Record, err = decodeRecord(raw); err != nil {
+			return err
+		}
+		if l.expired(e.kind, e.Record) {
+			e.Record = Record{}
+		}
+	}
+	return nil
+}
+
+// Lookup returns the record under each key, or a zero one.
+func (l *Ledger) Lookup(ctx context.Context, keys ...Key) ([]Record, error) {
+	entries := make([]entry, len(keys))
+	for i, key := range keys {
+		entries[i] = newEntry(key)
+	}
+	if err := l.load(ctx, entries); err != nil {
+		return nil, err
+	}
+	records := make([]Record, len(keys))
+	for i, e := range entries {
+		records[i] = e.Record
+	}
+	return records, nil
+}
+
+// maxRaces bounds how often one write starts again after losing a race.
+const maxRaces = 100
+
+var errContended = errors.New("the record keeps changing")
+
+// Update atomically replaces a record with what change makes of it, and returns
+// the one that was there. change may run more than once. A record is stored
+// with LastUse as now; nil deletes it.
+func (l *Ledger) Update(ctx context.Context, key Key, change func(old Record) (*Record, error)) (Record, error) {
+	entries := []entry{newEntry(key)}
+	for range maxRaces {
+		// A damaged record can be replaced or deleted, which is how to repair it.
+		if err := l.load(ctx, entries); err != nil && !errors.Is(err, errDamagedRecord) {
+			return Record{}, err
+		}
+		old := entries[0]
+		next, err := change(old.Record)
+		if err != nil || next == nil && old.raw == nil {
+			return old.Record, err
+		}
+		swap := ownership.Change{Key: old.key, Old: old.raw}
+		if next != nil {
+			next.LastUse = time.Now()
+			swap.New = next.encode()
+		}
+		if applied, err := l.swap(ctx, swap); err != nil || applied == 1 {
+			return old.Record, err
+		}
+	}
+	return Record{}, errContended
+}
+
+// Put stores a record, or with nil deletes it, and returns the one that was there.
+func (l *Ledger) Put(ctx context.Context, key Key, record *Record) (Record, error) {
+	return l.Update(ctx, key, func(Record) (*Record, error) { return record, nil })
+}

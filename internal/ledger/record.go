@@ -1,0 +1,136 @@
+// Package ledger holds the rules of who owns what, and the stored format that
+// every store shares.
+package ledger
+
+import (
+	"errors"
+	"regexp"
+	"strings"
+	"time"
+
+	"golang.org/x/text/cases"
+	"google.golang.org/protobuf/encoding/protowire"
+)
+
+// Kind is what a record is about. It starts the record's stored key.
+type Kind string
+
+// The kinds of record.
+const (
+	Task    Kind = "task"
+	Context Kind = "context"
+	Card    Kind = "card"  // an agent's last good card
+	Relay   Kind = "relay" // a relayed webhook's settings
+)
+
+// Key names a record.
+type Key struct {
+	Kind  Kind
+	Scope string
+	ID    string
+}
+
+var scopePattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._/-]{0,199}$`)
+
+// CheckScope refuses a scope that could not be told from an id in a stored key.
+func CheckScope(scope string) error {
+	if !scopePattern.MatchString(scope) {
+		return errors.New("a scope is up to 200 letters, digits and the characters . _ / -")
+	}
+	return nil
+}
+
+// stored is the key in the store: "kind:scope:id".
+func (k Key) stored() string {
+	id := k.ID
+	if k.Kind == Context {
+		id = foldContextID(id)
+	}
+	return string(k.Kind) + ":" + k.Scope + ":" + id
+}
+
+var uuidDecoration = strings.NewReplacer("urn:", "", "uuid:", "", "{", "", "}", "", "-", "")
+
+// foldContextID maps the spellings that an agent's database may take for one
+// context to one id. It is part of the stored format.
+func foldContextID(id string) string {
+	const hexDigits = "0123456789abcdef"
+	if len(id) != 36 || strings.Trim(id, hexDigits+"-") != "" {
+		// Upper case first, so that a dotless i meets the dotted one.
+		id = cases.Fold().String(strings.ToUpper(strings.TrimSpace(id)))
+	}
+	if hex := uuidDecoration.Replace(id); len(hex) == 32 && strings.Trim(hex, hexDigits) == "" {
+		return hex[:8] + "-" + hex[8:12] + "-" + hex[12:16] + "-" + hex[16:20] + "-" + hex[20:]
+	}
+	return id
+}
+
+// Record is what is stored under a Key.
+type Record struct {
+	Principal string
+	// LastUse is renewed lazily. It is zero if there is no record.
+	LastUse time.Time
+	// Replica is the upstream that created the task or context.
+	Replica string
+	// Trace is the trace id, span id and flags of the call that created it.
+	Trace []byte
+	// Data is the content of the kinds that are not tasks or contexts.
+	Data []byte
+}
+
+// Exists reports whether the record was found.
+func (r Record) Exists() bool { return !r.LastUse.IsZero() }
+
+// A stored record is a protobuf message with these fields.
+const (
+	fieldLastUse protowire.Number = iota + 1 // varint, Unix milliseconds
+	fieldPrincipal
+	fieldReplica
+	fieldTrace
+	fieldData
+)
+
+func (r Record) encode() []byte {
+	out := make([]byte, 0, 24+len(r.Principal)+len(r.Replica)+len(r.Trace)+len(r.Data))
+	out = protowire.AppendVarint(protowire.AppendTag(out, fieldLastUse, protowire.VarintType), uint64(r.LastUse.UnixMilli()))
+	for i, value := range [...][]byte{[]byte(r.Principal), []byte(r.Replica), r.Trace, r.Data} {
+		if len(value) > 0 {
+			out = protowire.AppendBytes(protowire.AppendTag(out, fieldPrincipal+protowire.Number(i), protowire.BytesType), value)
+		}
+	}
+	return out
+}
+
+var errDamagedRecord = errors.New("a stored record is damaged")
+
+func decodeRecord(raw []byte) (Record, error) {
+	var r Record
+	for len(raw) > 0 {
+		number, kind, size := protowire.ConsumeField(raw)
+		if size < 0 {
+			return Record{}, errDamagedRecord
+		}
+		field := raw[protowire.SizeTag(number):size]
+		raw = raw[size:]
+		if number == fieldLastUse && kind == protowire.VarintType {
+			milliseconds, _ := protowire.ConsumeVarint(field)
+			r.LastUse = time.UnixMilli(int64(milliseconds))
+			continue
+		}
+		switch value, _ := protowire.ConsumeBytes(field); number {
+		case fieldPrincipal:
+			r.Principal = string(value)
+		case fieldReplica:
+			r.Replica = string(value)
+		case fieldTrace:
+			r.Trace = value
+		case fieldData:
+			r.Data = value
+		default: // a later release may add fields within this format
+		}
+	}
+	if !r.Exists() {
+		return Record{}, errDamagedRecord
+	}
+	return r, nil
+}

@@ -1,0 +1,70 @@
+package cardcache
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+
+	"go.uber.org/zap"
+
+	"github.com/caddya2a/caddy-a2a/internal/card"
+	"github.com/caddya2a/caddy-a2a/internal/ledger"
+)
+
+// storedCard is the stored format of a last good card. It holds the card as
+// the agent served it, so that the rules of the day decide what is published.
+type storedCard struct {
+	Origin string `json:"origin"`
+	Card   []byte `json:"card"`
+	Legacy []byte `json:"legacy_card,omitempty"`
+}
+
+func (e *Entry) key() ledger.Key { return ledger.Key{Kind: ledger.Card, Scope: e.config.Rules.Name} }
+
+// restore gives an entry that has no card the last good one, unless that came
+// from another upstream.
+func (e *Entry) restore(ctx context.Context) {
+	s := *e.Snapshot()
+	if e.restored || s.Card != nil {
+		return
+	}
+	records, err := e.config.Ledger.Lookup(ctx, e.key())
+	if err != nil {
+		return // the ledger logs it, and the next refresh asks again
+	}
+	e.restored = true
+	var stored storedCard
+	if json.Unmarshal(records[0].Data, &stored) != nil || stored.Origin != e.config.OriginID {
+		return
+	}
+	if e.stored.current.card, err = card.Parse(stored.Card); err != nil {
+		return
+	}
+	e.stored.legacy.card, _ = card.Parse(stored.Legacy) // most agents have one form
+	s.latest, s.good = e.stored, e.stored
+	s.failure = &fetchError{card.Withheld{Reason: "the card is from before the restart", Remedy: "wait for the first fetch"}}
+	s.publish(e.config.Rules)
+	s.settle()
+	e.snapshot.Store(&s)
+	epoch.Add(1)
+}
+
+func (e *Entry) save(ctx context.Context) {
+	s := e.Snapshot()
+	if s.State != Published || s.good.sameBytes(e.stored) {
+		return
+	}
+	data, err := json.Marshal(storedCard{e.config.OriginID, s.good.current.raw(), s.good.legacy.raw()})
+	if err != nil {
+		return
+	}
+	records, err := e.config.Ledger.Lookup(ctx, e.key())
+	if err != nil || !bytes.Equal(records[0].Data, data) {
+		_, err = e.config.Ledger.Put(ctx, e.key(), &ledger.Record{Data: data})
+	}
+	if err == nil {
+		e.stored = s.good
+	} else if ctx.Err() == nil {
+		e.config.Log.Warn("storing the last good card", zap.String("agent", e.config.Rules.Name), zap.Error(err))
+	}
+}

@@ -1,0 +1,37 @@
+package fleet
+
+import (
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/caddya2a/caddy-a2a/internal/cardcache"
+)
+
+var (
+	cardState = prometheus.NewDesc("caddy_a2a_card_state", "1 for the state that an agent's card is in, and 0 for the others.", []string{"agent", "state"}, nil)
+	cardAge   = prometheus.NewDesc("caddy_a2a_card_age_seconds", "Time since an agent's card was last fetched successfully.", []string{"agent"}, nil)
+)
+
+// Describe implements prometheus.Collector.
+func (*Fleet) Describe(descs chan<- *prometheus.Desc) {
+	descs <- cardState
+	descs <- cardAge
+}
+
+// Collect implements prometheus.Collector.
+func (f *Fleet) Collect(metrics chan<- prometheus.Metric) {
+	for name, agent := range f.agents {
+		snapshot := agent.Snapshot()
+		for _, state := range cardcache.States {
+			var value float64
+			if state == snapshot.State {
+				value = 1
+			}
+			metrics <- prometheus.MustNewConstMetric(cardState, prometheus.GaugeValue, value, name, string(state))
+		}
+		if !snapshot.LastSuccess.IsZero() {
+			metrics <- prometheus.MustNewConstMetric(cardAge, prometheus.GaugeValue, time.Since(snapshot.LastSuccess).Seconds(), name)
+		}
+	}
+}

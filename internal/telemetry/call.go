@@ -1,0 +1,131 @@
+package telemetry
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/trace"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+)
+
+// Outcome is how a call ended.
+type Outcome string
+
+// The outcomes of a call.
+const (
+	OK         Outcome = "ok"
+	AgentError Outcome = "agent_error" // the agent answered with a protocol error
+	Refused    Outcome = "refused"     // the gateway answered with an error of its own
+	Aborted    Outcome = "aborted"     // the client left, or the reply broke off
+)
+
+// Undelivered is the outcome of a push notification that its webhook did not accept.
+const Undelivered Outcome = "undelivered"
+
+// Outcomes lists every outcome of a call.
+var Outcomes = []Outcome{OK, AgentError, Refused, Aborted}
+
+// Call is what is recorded of one call. Agent is empty unless it is configured.
+type Call struct {
+	Agent, Method, Version, Binding string
+	Principal                       string
+	TaskID, ContextID, MessageID    string
+	State                           string
+	Outcome                         Outcome
+	// Reason is why the gateway refused the call.
+	Reason string
+	// Violation says whether an id was foreign or unknown. It goes to the
+	// access log, in place of Reason if the call was refused, and nowhere else.
+	Violation string
+	Start     time.Time
+}
+
+// FirstEvent records that the first event of a stream is on its way.
+func (c *Call) FirstEvent() {
+	firstEvent.WithLabelValues(c.Agent, c.Method).Observe(time.Since(c.Start).Seconds())
+}
+
+// End records the call.
+func (c *Call) End(ctx context.Context) {
+	calls.WithLabelValues(c.Agent, c.Method, c.Version, c.Binding, string(c.Outcome)).Inc()
+	duration.WithLabelValues(c.Agent, c.Method).Observe(time.Since(c.Start).Seconds())
+	if c.Outcome == Refused {
+		refusals.WithLabelValues(c.Agent, c.Reason).Inc()
+	}
+	c.annotate(ctx)
+}
+
+// EndDelivery records a push notification that was handed to the relay.
+func (c *Call) EndDelivery(ctx context.Context) {
+	deliveries.WithLabelValues(c.Agent, string(c.Outcome)).Inc()
+	c.annotate(ctx)
+}
+
+func (c *Call) annotate(ctx context.Context) {
+	if fields, ok := ctx.Value(caddyhttp.ExtraLogFieldsCtxKey).(*caddyhttp.ExtraLogFields); ok {
+		fields.Set(zap.Object("a2a", c))
+	}
+	span := trace.SpanFromContext(ctx)
+	if !span.IsRecording() {
+		return
+	}
+	span.SetAttributes(slices.DeleteFunc([]attribute.KeyValue{
+		attribute.String("a2a.method.name", c.Method),
+		attribute.String("a2a.protocol.version", c.Version),
+		attribute.String("a2a.task.id", c.TaskID),
+		attribute.String("a2a.task.state", c.State),
+		attribute.String("a2a.message.id", c.MessageID),
+		attribute.String("gen_ai.agent.name", c.Agent),
+		attribute.String("gen_ai.conversation.id", c.ContextID),
+	}, func(kv attribute.KeyValue) bool { return kv.Value.AsString() == "" })...)
+}
+
+// MarshalLogObject writes the access log's "a2a" object.
+func (c *Call) MarshalLogObject(enc zapcore.ObjectEncoder) error {
+	reason, observed := c.Reason, c.Violation
+	if c.Outcome == Refused && c.Violation != "" && c.Reason == TaskNotFound {
+		reason, observed = c.Violation, ""
+	}
+	for _, field := range [...][2]string{
+		{"agent", c.Agent}, {"method", c.Method}, {"version", c.Version}, {"binding", c.Binding}, {"principal", c.Principal},
+		{"task_id", c.TaskID}, {"context_id", c.ContextID}, {"state", c.State},
+		{"outcome", string(c.Outcome)}, {"reason", reason}, {"violation", observed},
+	} {
+		if field[1] != "" {
+			enc.AddString(field[0], field[1])
+		}
+	}
+	return nil
+}
+
+// TaskNotFound is the Reason for every refusal on grounds of ownership.
+const TaskNotFound = "task_not_found"
+
+const traceSize = len(trace.TraceID{}) + len(trace.SpanID{}) + 1
+
+// Trace returns the request's span in the form that is stored, or nil.
+func Trace(ctx context.Context) []byte {
+	span := trace.SpanContextFromContext(ctx)
+	if !span.IsValid() {
+		return nil
+	}
+	traceID, spanID := span.TraceID(), span.SpanID()
+	return slices.Concat(traceID[:], spanID[:], []byte{byte(span.TraceFlags())})
+}
+
+// Link links the request's span to a stored one.
+func Link(ctx context.Context, stored []byte) {
+	if len(stored) != traceSize {
+		return
+	}
+	trace.SpanFromContext(ctx).AddLink(trace.Link{SpanContext: trace.NewSpanContext(trace.SpanContextConfig{
+		TraceID:    trace.TraceID(stored),
+		SpanID:     trace.SpanID(stored[len(trace.TraceID{}):]),
+		TraceFlags: trace.TraceFlags(stored[traceSize-1]),
+		Remote:     true,
+	})})
+}

@@ -1,0 +1,66 @@
+// Package telemetry reports calls through Caddy's metrics, access log and
+// tracing. It is never given message content or credentials.
+package telemetry
+
+import (
+	"errors"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+)
+
+func opts(name, help string) prometheus.Opts {
+	return prometheus.Opts{Namespace: "caddy", Subsystem: "a2a", Name: name, Help: help}
+}
+
+func counter(name, help string, labels ...string) *prometheus.CounterVec {
+	return prometheus.NewCounterVec(prometheus.CounterOpts(opts(name, help)), labels)
+}
+
+func histogram(name, help string, buckets []float64, labels ...string) *prometheus.HistogramVec {
+	o := opts(name, help)
+	return prometheus.NewHistogramVec(prometheus.HistogramOpts{Namespace: o.Namespace, Subsystem: o.Subsystem, Name: o.Name, Help: o.Help, Buckets: buckets}, labels)
+}
+
+// The collectors are the process's, so that they keep their values over a
+// reload. Every label takes its values from the config or from a fixed list.
+var (
+	callBuckets  = []float64{.005, .025, .1, .5, 1, 2.5, 10, 30, 120, 600}
+	storeBuckets = []float64{.0001, .0005, .001, .0025, .01, .05, .25, 1}
+
+	calls       = counter("calls_total", "Calls that have ended.", "agent", "method", "version", "binding", "outcome")
+	refusals    = counter("refusals_total", "Calls that the gateway answered with an error of its own.", "agent", "reason")
+	deliveries  = counter("push_deliveries_total", "Push notifications that agents handed to the relay.", "agent", "outcome")
+	duration    = histogram("call_duration_seconds", "Time from a call's arrival to its end.", callBuckets, "agent", "method")
+	firstEvent  = histogram("first_event_seconds", "Time from a stream call's arrival to its first event.", callBuckets, "agent", "method")
+	storeTime   = histogram("store_duration_seconds", "Time that the ownership store took.", storeBuckets, "operation")
+	openStreams = prometheus.NewGaugeVec(prometheus.GaugeOpts(opts("open_streams", "Streams that are open.")), []string{"agent"})
+)
+
+// Register adds the collectors, and more of them, to a config's registry.
+func Register(registry *prometheus.Registry, more ...prometheus.Collector) error {
+	var errs []error
+	for _, collector := range append(more, calls, refusals, deliveries, duration, firstEvent, storeTime, openStreams) {
+		errs = append(errs, registry.Register(collector))
+	}
+	return errors.Join(errs...)
+}
+
+// Forget drops the series of an agent that has been removed.
+func Forget(agent string) {
+	for _, vector := range []*prometheus.MetricVec{calls.MetricVec, refusals.MetricVec, deliveries.MetricVec, duration.MetricVec, firstEvent.MetricVec, openStreams.MetricVec} {
+		vector.DeletePartialMatch(prometheus.Labels{"agent": agent})
+	}
+}
+
+// ObserveStore records one read or write of the store.
+func ObserveStore(operation string, took time.Duration) {
+	storeTime.WithLabelValues(operation).Observe(took.Seconds())
+}
+
+// StreamOpened counts a stream as open until the returned function is called.
+func StreamOpened(agent string) (closed func()) {
+	gauge := openStreams.WithLabelValues(agent)
+	gauge.Inc()
+	return gauge.Dec
+}

@@ -1,0 +1,228 @@
+package caddya2a
+
+import (
+	"errors"
+	"strconv"
+
+	"github.com/caddyserver/caddy/v2"
+	"github.com/caddyserver/caddy/v2/caddyconfig"
+	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
+	"github.com/caddyserver/caddy/v2/caddyconfig/httpcaddyfile"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+
+	"github.com/caddya2a/caddy-a2a/internal/syntax"
+)
+
+func init() {
+	httpcaddyfile.RegisterGlobalOption("a2a", parseApp)
+	httpcaddyfile.RegisterHandlerDirective("a2a", parseHandler)
+	httpcaddyfile.RegisterDirectiveOrder("a2a", httpcaddyfile.Before, "respond")
+}
+
+// parseApp reads the global option:
+//
+//	a2a {
+//		store file [<path>] | redis <url>
+//		retention <duration>
+//		context_retention <duration>
+//	}
+func parseApp(d *caddyfile.Dispenser, existing any) (any, error) {
+	d.Next()
+	if existing != nil {
+		return nil, d.Err("the a2a global option is set twice")
+	}
+	if _, err := syntax.Args(d, 0, 0, "{ … }"); err != nil {
+		return nil, err
+	}
+	app := new(App)
+	err := syntax.Block(d, nil, func(name string) error {
+		switch name {
+		case "store":
+			if !d.NextArg() {
+				return d.Err("expected `store file [<path>]` or `store redis <url>`")
+			}
+			module := d.Val()
+			backend, err := caddyfile.UnmarshalModule(d, "a2a.stores."+module)
+			if err == nil {
+				app.StoreRaw = caddyconfig.JSONModuleObject(backend, "module", module, nil)
+			}
+			return err
+		case "retention":
+			return syntax.Duration(d, &app.Retention)
+		case "context_retention":
+			return syntax.Duration(d, &app.ContextRetention)
+		}
+		return syntax.Unknown(d, "the a2a global option")
+	})
+	return httpcaddyfile.App{Name: "a2a", Value: caddyconfig.JSON(app, nil)}, err
+}
+
+// parser reads one a2a directive.
+type parser struct {
+	httpcaddyfile.Helper
+	handler identified
+	// definedAt holds the token that names each agent and namespace.
+	definedAt map[string]caddyfile.Token
+}
+
+// identified is a handler with the id by which Caddy's admin API can address it.
+type identified struct {
+	ID string `json:"@id,omitempty"`
+	*Handler
+}
+
+// parseHandler reads the directive:
+//
+//	a2a [<matcher>] {
+//		id <name>
+//		public_url <url>
+//		prefix <path>
+//		discovery public|private
+//		max_body <size>
+//		max_reply <size>
+//		max_buffered <size>
+//		max_streams <count>
+//		heartbeat <interval>
+//		webhooks [off] {
+//			allow <cidr|host>...
+//			relay
+//		}
+//		reserve <host pattern>[:<port>] <namespace>...
+//		<shared settings>
+//
+//		namespace <name> {
+//			<shared settings>
+//		}
+//		agent <namespace>/<name> [<url>] { … }
+//	}
+func parseHandler(helper httpcaddyfile.Helper) (caddyhttp.MiddlewareHandler, error) {
+	p := &parser{Helper: helper, handler: identified{Handler: new(Handler)}, definedAt: map[string]caddyfile.Token{}}
+	p.Next()
+	start := p.Token()
+	if _, err := syntax.Args(p.Dispenser, 0, 0, "{ … }"); err != nil {
+		return nil, err
+	}
+	if err := syntax.Block(p.Dispenser, []string{"agent", "namespace", "reserve", "policy"}, p.gatewaySetting); err != nil {
+		return nil, err
+	}
+	if _, err := p.handler.plans(); err != nil {
+		if mistake, ok := errors.AsType[agentError](err); ok {
+			start = p.definedAt[mistake.name]
+		}
+		return nil, errorAt(start, err)
+	}
+	return p.handler, nil
+}
+
+// errorAt adds a token's file and line to an error, if there is one.
+func errorAt(token caddyfile.Token, err error) error {
+	if err == nil {
+		return nil
+	}
+	d := caddyfile.NewDispenser([]caddyfile.Token{token})
+	d.Next()
+	return d.WrapErr(err)
+}
+
+func (p *parser) gatewaySetting(name string) (err error) {
+	h, d, at := p.handler.Handler, p.Dispenser, p.Token()
+	switch name {
+	case "agent":
+		return p.agent()
+	case "namespace":
+		return p.namespace()
+	case "id":
+		err = syntax.Text(d, "<name>", &p.handler.ID)
+	case "public_url":
+		err = syntax.Text(d, "<url>", &h.PublicURL)
+	case "prefix":
+		err = syntax.Text(d, "<path>", &h.Prefix)
+	case "discovery":
+		err = syntax.Text(d, "public|private", &h.Discovery)
+	case "max_body":
+		err = syntax.Size(d, &h.MaxBody)
+	case "max_reply":
+		err = syntax.Size(d, &h.MaxReply)
+	case "max_buffered":
+		err = syntax.Size(d, &h.MaxBuffered)
+	case "max_streams":
+		err = p.maxStreams()
+	case "heartbeat":
+		err = syntax.Duration(d, &h.Heartbeat)
+	case "webhooks":
+		err = p.webhooks()
+	case "reserve":
+		var args []string
+		if args, err = syntax.Args(d, 2, syntax.Many, "<host pattern>[:<port>] <namespace>..."); err == nil {
+			h.Reserve = append(h.Reserve, Reservation{Upstream: args[0], Namespaces: args[1:]})
+		}
+	default:
+		return p.sharedSetting(&h.Settings, "a2a")
+	}
+	if err != nil {
+		return err
+	}
+	return errorAt(at, h.checkGateway())
+}
+
+func (p *parser) maxStreams() error {
+	var text string
+	if err := syntax.Text(p.Dispenser, "<count>", &text); err != nil {
+		return err
+	}
+	if p.handler.MaxStreams, _ = strconv.Atoi(text); p.handler.MaxStreams <= 0 {
+		return p.Err("max_streams must be a positive whole number")
+	}
+	return nil
+}
+
+func (p *parser) webhooks() error {
+	var on *bool
+	if err := syntax.Switch(p.Dispenser, &on); err != nil {
+		return err
+	}
+	webhooks := &Webhooks{Off: !*on}
+	p.handler.Webhooks = webhooks
+	return syntax.Block(p.Dispenser, []string{"allow"}, func(name string) error {
+		switch name {
+		case "allow":
+			return syntax.List(p.Dispenser, "<cidr|host>...", &webhooks.Allow)
+		case "relay":
+			return syntax.Flag(p.Dispenser, &webhooks.Relay)
+		}
+		return syntax.Unknown(p.Dispenser, "webhooks")
+	})
+}
+
+func (p *parser) namespaceCalled(name string) (*Namespace, error) {
+	if err := checkLabel("namespace", name); err != nil {
+		return nil, p.WrapErr(err)
+	}
+	h := p.handler.Handler
+	if h.Namespaces == nil {
+		h.Namespaces = map[string]*Namespace{}
+	}
+	if h.Namespaces[name] == nil {
+		h.Namespaces[name] = &Namespace{Agents: map[string]*Agent{}}
+	}
+	return h.Namespaces[name], nil
+}
+
+func (p *parser) namespace() error {
+	var name string
+	if err := syntax.Text(p.Dispenser, "<name> { … }", &name); err != nil {
+		return err
+	}
+	namespace, err := p.namespaceCalled(name)
+	if err != nil {
+		return err
+	}
+	// A second block could be one team overriding another's authentication.
+	if _, twice := p.definedAt[name]; twice {
+		return p.Errf("namespace %s is defined twice", name)
+	}
+	p.definedAt[name] = p.Token()
+	return syntax.Block(p.Dispenser, []string{"policy"}, func(string) error { return p.sharedSetting(&namespace.Settings, "namespace") })
+}
+
+var _ caddy.Module = identified{}

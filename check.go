@@ -1,0 +1,260 @@
+package caddya2a
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/caddya2a/caddy-a2a/internal/door"
+	"github.com/caddya2a/caddy-a2a/internal/handlers"
+	"github.com/caddya2a/caddy-a2a/internal/ledger"
+	"github.com/caddya2a/caddy-a2a/internal/outbound"
+	"github.com/caddya2a/caddy-a2a/internal/wire"
+)
+
+// The checks in this file need nothing but the config. The Caddyfile parser
+// runs them as it goes, to name the line, and Provision runs them for JSON.
+
+var dnsLabel = regexp.MustCompile(`^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$`)
+
+func checkLabel(what, name string) error {
+	if !dnsLabel.MatchString(name) {
+		return fmt.Errorf("%s %q must be a lower-case DNS label: up to 63 letters, digits and inner hyphens", what, name)
+	}
+	return nil
+}
+
+// checkChoice accepts the empty string, which is the default.
+func checkChoice[T ~string](what, value string, choices ...T) error {
+	if value != "" && !slices.Contains(choices, T(value)) {
+		return fmt.Errorf("%s must be one of %v, not %q", what, choices, value)
+	}
+	return nil
+}
+
+// origin returns public_url in the form that URLs are built from.
+func origin(publicURL string) (string, error) {
+	u, err := url.Parse(publicURL)
+	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" || u.User != nil || strings.ContainsAny(publicURL, "?#") {
+		return "", errors.New("public_url must be the http or https URL at which clients reach the gateway, such as https://agents.example.com")
+	}
+	if strings.Trim(u.Path, "/") != "" {
+		return "", fmt.Errorf("public_url must have no path: put %q in `prefix`", u.Path)
+	}
+	return u.Scheme + "://" + strings.ToLower(u.Host), nil
+}
+
+var prefixPattern = regexp.MustCompile(`^(/[A-Za-z0-9_~-][A-Za-z0-9._~-]*)*/?$`)
+
+// checkGateway checks the settings that only the gateway has, as far as they are set.
+func (h *Handler) checkGateway() error {
+	errs := []error{checkChoice("discovery", h.Discovery, "public", "private")}
+	if h.PublicURL != "" && !strings.Contains(h.PublicURL, "{") {
+		_, err := origin(h.PublicURL)
+		errs = append(errs, err)
+	}
+	if !prefixPattern.MatchString(h.Prefix) {
+		errs = append(errs, fmt.Errorf("prefix %q must be a plain path that starts with /", h.Prefix))
+	}
+	if h.MaxBody < 0 || h.MaxReply < 0 || h.MaxBuffered < 0 || h.MaxStreams < 0 || h.Heartbeat < 0 {
+		errs = append(errs, errors.New("max_body, max_reply, max_buffered, max_streams and heartbeat must be positive"))
+	}
+	webhooks := valueOf(h.Webhooks)
+	if _, err := outbound.NewPolicy(webhooks.Allow); err != nil {
+		errs = append(errs, fmt.Errorf("webhooks: %w", err))
+	}
+	if webhooks.Off && (webhooks.Relay || len(webhooks.Allow) > 0) {
+		errs = append(errs, errors.New("webhooks: off contradicts allow and relay"))
+	}
+	for _, reservation := range h.Reserve {
+		errs = append(errs, reservation.check())
+	}
+	return errors.Join(errs...)
+}
+
+// check checks one level's settings by themselves.
+func (s *Settings) check(onAgent bool) error {
+	ownership, card := valueOf(s.Ownership), valueOf(s.Card)
+	errs := []error{
+		checkChoice("ownership", ownership.Mode, ledger.Enforce, ledger.Observe, ledger.Off),
+		checkChoice("client_contexts", ownership.ClientContexts, "claim", "deny"),
+		checkPlaceholders("authenticate", s.Authenticate, handlers.Placeholders(true)),
+		checkPlaceholders("policy", s.Policy, handlers.Placeholders(false)),
+		card.check(),
+	}
+	if !onAgent && (ownership.Scope != "" || card.Path != "" || card.File != "") {
+		errs = append(errs, errors.New("ownership's scope, and card's path and file, can only stand on an agent"))
+	}
+	if ownership.Scope != "" {
+		errs = append(errs, ledger.CheckScope(ownership.Scope))
+	}
+	if s.Principal != nil { // whether a header can be forged depends on the agent
+		errs = append(errs, door.CheckPrincipal(s.Principal.Values, true, s.Principal.Trusted))
+	}
+	if s.Credentials != nil {
+		errs = append(errs, s.Credentials.check())
+	}
+	return errors.Join(errs...)
+}
+
+func checkHeaderName(what, name string) error {
+	if !httpguts.ValidHeaderFieldName(name) || handlers.IsReservedHeader(name) {
+		return fmt.Errorf("%s: the name is not a valid header name, or is one that only the gateway sets", what)
+	}
+	return nil
+}
+
+func (c *Credentials) check() error {
+	mode := handlers.CredentialsMode(c.Mode)
+	switch {
+	case mode == handlers.CredentialsStatic && c.Value != "":
+		return checkHeaderName("credentials static", c.Header)
+	case mode == handlers.CredentialsStatic || c.Header != "" || c.Value != "":
+		return errors.New("credentials static, and no other mode, needs a header and a value")
+	}
+	return checkChoice("credentials", cmp.Or(c.Mode, "unset"), handlers.CredentialsNone, handlers.CredentialsBearer, handlers.CredentialsPassthrough, handlers.CredentialsStatic)
+}
+
+const shortestRefresh = 10 * time.Millisecond
+
+func (c Card) check() error {
+	var errs []error
+	if path, query, _ := strings.Cut(c.Path, "?"); c.Path != "" {
+		_, err := cleanPath("card path", path)
+		if errs = append(errs, err); strings.ContainsAny(query, "# ") {
+			errs = append(errs, errors.New("card path: the query must have no space or fragment"))
+		}
+	}
+	if c.Path != "" && c.File != "" {
+		errs = append(errs, errors.New("card has both a path and a file"))
+	}
+	if c.Refresh != 0 && time.Duration(c.Refresh) < shortestRefresh {
+		errs = append(errs, fmt.Errorf("card refresh must be at least %s", shortestRefresh))
+	}
+	for name := range c.Headers {
+		errs = append(errs, checkHeaderName("card header", name))
+	}
+	return errors.Join(errs...)
+}
+
+// nearPlaceholder matches the gateway's placeholders and their likely slips.
+var nearPlaceholder = regexp.MustCompile(`(?i)\{((?:https?\.(?:request\.)?)?a2a[._][^{}"\s]*|http\.a2a)\}`)
+
+// checkPlaceholders refuses a placeholder that would be empty in these routes,
+// since that silently switches a deny rule off.
+func checkPlaceholders(block string, routes caddyhttp.RouteList, known []string) error {
+	if len(routes) == 0 {
+		return nil
+	}
+	text, err := json.Marshal(routes)
+	if err != nil {
+		return err
+	}
+	for _, match := range nearPlaceholder.FindAllStringSubmatch(string(text), -1) {
+		if name, ok := strings.CutPrefix(match[1], handlers.PlaceholderPrefix); !ok || !slices.Contains(known, name) {
+			return fmt.Errorf("%s has no placeholder %s: it has {%s…} with %s", block, match[0], handlers.PlaceholderPrefix, strings.Join(known, ", "))
+		}
+	}
+	return nil
+}
+
+// checkEntrance checks how callers are admitted, once inheritance is applied.
+func (s *Settings) checkEntrance() error {
+	if s.Principal != nil {
+		if err := door.CheckPrincipal(s.Principal.Values, len(s.Authenticate) > 0, s.Principal.Trusted); err != nil {
+			return err
+		}
+	}
+	if mode := handlers.CredentialsMode(valueOf(s.Credentials).Mode); valueOf(s.Anonymous) && (mode == handlers.CredentialsStatic || mode == handlers.CredentialsExchange) {
+		return fmt.Errorf("`credentials %s` cannot stand with `anonymous`: anybody could act with the gateway's credential", mode)
+	}
+	return nil
+}
+
+var extraMethodPattern = regexp.MustCompile(`^[!-~]{1,200}$`)
+
+func checkExtraMethods(names []string) error {
+	for _, name := range names {
+		if wire.IsCoreMethod(name) {
+			return fmt.Errorf("extra_methods: %q could be read as a core method, and would pass unchecked", name)
+		}
+		if !extraMethodPattern.MatchString(name) {
+			return fmt.Errorf("extra_methods: %q must be up to 200 visible ASCII characters", name)
+		}
+	}
+	return nil
+}
+
+// agentError is a mistake in one agent, for which the parser can find the line.
+type agentError struct {
+	name string
+	err  error
+}
+
+func (e agentError) Error() string { return "agent " + e.name + ": " + e.err.Error() }
+
+// plan is a checked agent.
+type plan struct {
+	*Agent
+	backend
+	namespace, name string // name is "namespace/name"
+}
+
+func (h *Handler) settingsOf(p plan) Settings {
+	return p.Settings.over(h.Namespaces[p.namespace].Settings.over(h.Settings))
+}
+
+// plans checks the whole config, and returns its agents by name.
+func (h *Handler) plans() ([]plan, error) {
+	if h.PublicURL == "" {
+		return nil, errors.New("public_url is required: the URL at which clients reach the gateway, such as https://agents.example.com")
+	}
+	if err := errors.Join(h.checkGateway(), h.check(false)); err != nil {
+		return nil, err
+	}
+	if h.MaxBuffered != 0 && h.MaxBuffered/2 < cmp.Or(h.MaxBody, defaultMaxBody) {
+		return nil, errors.New("max_buffered must be at least twice max_body, so that one caller cannot take it all")
+	}
+	var plans []plan
+	var defaultAgent string
+	for _, namespace := range slices.Sorted(maps.Keys(h.Namespaces)) {
+		group := h.Namespaces[namespace]
+		if group == nil {
+			return nil, fmt.Errorf("namespace %q is null", namespace)
+		}
+		if err := errors.Join(checkLabel("namespace", namespace), group.check(false)); err != nil {
+			return nil, fmt.Errorf("namespace %s: %w", namespace, err)
+		}
+		for _, name := range slices.Sorted(maps.Keys(group.Agents)) {
+			p := plan{Agent: new(valueOf(group.Agents[name])), namespace: namespace, name: namespace + "/" + name}
+			var err error
+			p.backend, err = p.Agent.backend()
+			settings := h.settingsOf(p)
+			err = errors.Join(checkLabel("the name", name), err, p.check(true), checkExtraMethods(p.ExtraMethods), settings.checkEntrance())
+			if p.Default && !p.Disabled {
+				if defaultAgent != "" {
+					err = fmt.Errorf("%s is the default agent already", defaultAgent)
+				}
+				defaultAgent = p.name
+			}
+			if err != nil {
+				return nil, agentError{p.name, err}
+			}
+			plans = append(plans, p)
+		}
+	}
+	if h.Discovery == "private" {
+		return plans, new(Settings{Authenticate: h.Authenticate, Principal: h.Principal}).checkEntrance()
+	}
+	return plans, nil
+}

@@ -1,0 +1,207 @@
+package handlers
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"go.opentelemetry.io/otel/propagation"
+	"go.uber.org/zap"
+
+	"github.com/caddya2a/caddy-a2a/internal/ledger"
+	"github.com/caddya2a/caddy-a2a/internal/outbound"
+	"github.com/caddya2a/caddy-a2a/internal/telemetry"
+	"github.com/caddya2a/caddy-a2a/internal/wire"
+)
+
+// deliveryTimeout covers all tries of one delivery.
+const deliveryTimeout = 10 * time.Second
+
+// retryPauses come before the second and the third try.
+var retryPauses = []time.Duration{200 * time.Millisecond, 800 * time.Millisecond}
+
+// The reasons for which a callback is refused, besides those of a call.
+const (
+	reasonBadCallback reason = "bad_callback"
+	reasonWrongTask   reason = "wrong_task"
+	reasonUndelivered reason = "undelivered"
+)
+
+// serveCallback takes a notification from an agent, and answers 204 only when
+// the client's webhook has accepted it.
+func (y relay) serveCallback(w http.ResponseWriter, r *http.Request, id string) {
+	record := &telemetry.Call{Method: "PushNotification", Outcome: telemetry.OK}
+	defer record.EndDelivery(r.Context())
+	y.records.Hold()
+	defer y.records.Release()
+
+	why := y.relayNotification(r, id, record)
+	for _, name := range wire.TokenHeaders { // Caddy's access log would show them
+		r.Header.Del(name)
+	}
+	if why == nil {
+		w.WriteHeader(http.StatusNoContent)
+		return
+	}
+	record.Outcome, record.Reason = telemetry.Refused, string(why.reason)
+	if why.reason == reasonUndelivered {
+		record.Outcome = telemetry.Undelivered
+	}
+	if why.cause != nil {
+		y.Log.Warn("push notification not delivered", zap.String("agent", record.Agent), zap.String("task_id", record.TaskID), zap.Error(why.cause))
+	}
+	why.write(w, wire.NewCall(wire.REST, wire.Head{}))
+}
+
+func (y relay) relayNotification(r *http.Request, id string, record *telemetry.Call) *refusal {
+	ctx := r.Context()
+	unknown := refuse(reasonBadCallback, wire.StatusErrorf(http.StatusUnauthorized, "the callback is unknown, deleted or expired, or its credential is wrong"))
+	if r.Method != http.MethodPost || y.Webhooks.Off || len(id) > wire.MaxIDLength {
+		return unknown
+	}
+	stored, s, err := y.load(ctx, id)
+	if err != nil {
+		return storeDown(err)
+	}
+	webhook, err := y.open(ctx, id, s, cmp.Or(r.Header.Get(wire.TokenHeaders[0]), r.Header.Get(wire.TokenHeaders[1]), bearerToken(r.Header)))
+	if errors.Is(err, ledger.ErrBrokenSeal) {
+		return unknown
+	} else if err != nil {
+		return storeDown(err)
+	}
+	agent := y.agentOf(s)
+	if agent == nil {
+		return withdrawn()
+	}
+	record.Agent, record.Principal = agent.Name, stored.Principal
+
+	memory := y.newAllowance(stored.Principal)
+	defer memory.release()
+	body, why := y.readBody(ctx, r.Body, r.ContentLength, &memory)
+	if why != nil {
+		return why
+	}
+	facts, err := wire.ReadNotification(body)
+	if err != nil {
+		return badRequest(wire.InvalidParams.Errorf("the notification cannot be read: %v", err))
+	}
+	record.TaskID, record.ContextID, record.State = facts.TaskID, facts.ContextID, facts.State
+	if why := y.checkTask(ctx, id, stored, s, agent, facts); why != nil {
+		return why
+	}
+	if err := y.deliver(r, webhook, body); err != nil {
+		return refuse(reasonUndelivered, wire.StatusErrorf(http.StatusBadGateway, "the client's webhook did not accept the notification")).because(err)
+	}
+	return nil
+}
+
+// agentOf follows a rename that kept the ownership scope.
+func (y relay) agentOf(s setting) *Agent {
+	if agent := y.byName[s.Agent]; agent != nil && agent.Ownership.Scope == s.Scope {
+		return agent
+	}
+	if i := slices.IndexFunc(y.Agents, func(a *Agent) bool { return a.Ownership.Scope == s.Scope }); i >= 0 {
+		return y.Agents[i]
+	}
+	return nil
+}
+
+// checkTask accepts a notification about the setting's own task only, while
+// that is still the registrant's. One that beats a blocking send's reply binds
+// the new task, so that the client can use its id at once.
+func (y relay) checkTask(ctx context.Context, id string, stored ledger.Record, s setting, agent *Agent, facts wire.Facts) *refusal {
+	wrongTask := refuse(reasonWrongTask, wire.StatusErrorf(http.StatusForbidden, "the notification is not about the task that this callback was registered for"))
+	task := cmp.Or(facts.TaskID, s.Task)
+	if task == "" || s.Task != "" && task != s.Task || facts.TaskID == "" && facts.ContextID == "" {
+		return wrongTask
+	}
+	if agent.Ownership.Mode != ledger.Off {
+		access := ledger.Access{Ledger: y.records, Rules: agent.Ownership, Principal: stored.Principal, Trace: stored.Trace}
+		var err error
+		if s.Task == "" {
+			err = access.Bind(ctx, task, facts.ContextID, stored.Replica)
+		} else if err = access.Check(ctx, ledger.Named{Task: task}, false); err == nil {
+			err = access.Bind(ctx, "", facts.ContextID, "")
+		}
+		telemetry.Link(ctx, access.TaskTrace(task))
+		if _, violated := errors.AsType[ledger.Violation](err); violated && agent.Ownership.Mode == ledger.Enforce {
+			return wrongTask
+		} else if err != nil && !violated {
+			return storeDown(err)
+		}
+	}
+	if s.Task != "" && !y.records.NeedsRenewal(ledger.Relay, stored) {
+		return nil
+	}
+	s, err := y.update(ctx, id, func(_ *ledger.Record, s *setting) { s.Task = cmp.Or(s.Task, task) })
+	if errors.Is(err, errSettingGone) || err == nil && s.Task != task {
+		return wrongTask
+	} else if err != nil {
+		return storeDown(err)
+	}
+	return nil
+}
+
+// deliver posts the notification, and tries again after a failure that may pass.
+// Its error never holds the webhook's path or query, which may be secret.
+func (y relay) deliver(from *http.Request, webhook wire.Webhook, body []byte) error {
+	ctx, cancel := context.WithTimeout(from.Context(), deliveryTimeout)
+	defer cancel()
+	header := http.Header{"Content-Type": {wire.TypeJSON}, "User-Agent": {"caddy-a2a"}}
+	if mediaType := from.Header.Get("Content-Type"); strings.HasPrefix(mediaType, "application/a2a+json") {
+		header.Set("Content-Type", mediaType)
+	}
+	for _, name := range wire.TokenHeaders {
+		if webhook.Token != "" {
+			header.Set(name, webhook.Token)
+		}
+	}
+	if webhook.Credentials != "" {
+		header.Set("Authorization", webhook.Schemes[0]+" "+webhook.Credentials)
+	}
+	propagation.TraceContext{}.Inject(ctx, propagation.HeaderCarrier(header))
+
+	for try := 0; ; try++ {
+		again, err := y.post(ctx, webhook.URL, header, body)
+		if !again || try == len(retryPauses) {
+			return err
+		}
+		select {
+		case <-time.After(retryPauses[try]):
+		case <-ctx.Done():
+			return err
+		}
+	}
+}
+
+func (y relay) post(ctx context.Context, target string, header http.Header, body []byte) (again bool, err error) {
+	r, err := http.NewRequestWithContext(ctx, http.MethodPost, target, bytes.NewReader(body))
+	if err != nil {
+		return false, errors.New("the webhook's URL is not valid")
+	}
+	r.Header = header
+	client := y.public
+	if r.URL.Scheme != "https" {
+		client = y.listed
+	}
+	response, err := client.Do(r)
+	if failure, ok := errors.AsType[*url.Error](err); ok {
+		return !errors.Is(err, outbound.ErrRefused), fmt.Errorf("%s: %w", r.URL.Host, failure.Err)
+	}
+	defer response.Body.Close()
+	_, _ = io.CopyN(io.Discard, response.Body, freeBytes) // lets the connection be used again
+	status := response.StatusCode
+	if status >= http.StatusOK && status < http.StatusMultipleChoices {
+		return false, nil
+	}
+	return status >= http.StatusInternalServerError || status == http.StatusTooManyRequests || status == http.StatusRequestTimeout,
+		fmt.Errorf("%s answered %d", r.URL.Host, status)
+}

@@ -1,0 +1,136 @@
+package handlers
+
+import (
+	"bytes"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/caddya2a/caddy-a2a/internal/cardcache"
+	"github.com/caddya2a/caddy-a2a/internal/door"
+	"github.com/caddya2a/caddy-a2a/internal/wire"
+)
+
+// longestMaxAge bounds how long a client goes on using a card that is gone.
+const longestMaxAge = time.Minute
+
+// document is a discovery answer that is served from memory.
+type document struct {
+	body      []byte
+	mediaType string
+	etag      string
+	modified  time.Time
+	maxAge    time.Duration
+	private   bool
+}
+
+func (d document) serve(w http.ResponseWriter, r *http.Request) {
+	header := w.Header()
+	audience := "public"
+	if d.private {
+		audience = "private"
+	}
+	header["Cache-Control"] = []string{audience + ", max-age=" + strconv.Itoa(int(min(d.maxAge, longestMaxAge).Seconds()))}
+	header["Content-Type"] = []string{d.mediaType}
+	header["X-Content-Type-Options"] = []string{"nosniff"}
+	header["Etag"] = []string{d.etag}
+	allowAnyOrigin(header)
+	if r.Header["If-None-Match"] != nil || r.Header["If-Modified-Since"] != nil {
+		http.ServeContent(w, r, "", d.modified, bytes.NewReader(d.body))
+		return
+	}
+	if !d.modified.IsZero() {
+		header["Last-Modified"] = []string{d.modified.UTC().Format(http.TimeFormat)}
+	}
+	header["Content-Length"] = []string{strconv.Itoa(len(d.body))}
+	w.WriteHeader(http.StatusOK)
+	if r.Method != http.MethodHead {
+		_, _ = w.Write(d.body) // a client that has left needs no answer
+	}
+}
+
+// allowAnyOrigin is safe for private discovery too: under "*" a browser shows
+// a page no answer that its cookies or saved passwords obtained.
+func allowAnyOrigin(header http.Header) {
+	if header["Access-Control-Allow-Origin"] == nil {
+		header["Access-Control-Allow-Origin"] = []string{"*"}
+		header["Access-Control-Expose-Headers"] = []string{"ETag, Link, WWW-Authenticate"}
+	}
+}
+
+// servePreflight answers OPTIONS without credentials, which a browser never
+// sends with one. Any origin may read discovery. Which origins may make calls
+// is the operator's choice, through Caddy's header directive.
+func servePreflight(w http.ResponseWriter, r *http.Request, methods string) {
+	header := w.Header()
+	header.Set("Allow", methods+", OPTIONS")
+	if wanted := r.Header.Get("Access-Control-Request-Method"); wanted != "" {
+		if header["Access-Control-Allow-Origin"] == nil && (wanted == http.MethodGet || wanted == http.MethodHead) {
+			allowAnyOrigin(header)
+		}
+		header.Set("Access-Control-Allow-Methods", methods)
+		header["Access-Control-Allow-Headers"] = r.Header["Access-Control-Request-Headers"]
+		header.Set("Access-Control-Max-Age", "600")
+		header.Add("Vary", "Access-Control-Request-Method, Access-Control-Request-Headers")
+	}
+	w.WriteHeader(http.StatusNoContent)
+}
+
+// discover runs serve, behind entrance if discovery is private.
+func (g *Gateway) discover(w http.ResponseWriter, r *http.Request, agent *Agent, entrance *door.Door, serve func(http.ResponseWriter, *http.Request)) {
+	switch {
+	case r.Method == http.MethodOptions:
+		servePreflight(w, r, "GET, HEAD")
+	case !g.Private:
+		serve(w, r)
+	default:
+		x := g.newExchange(r, agent, wire.NewCall(wire.REST, wire.NewHead(r)))
+		if denial := x.admit(w, r, entrance, false, func(w http.ResponseWriter, r *http.Request) error {
+			x.gate.open = true
+			serve(w, r)
+			return nil
+		}); denial != nil {
+			allowAnyOrigin(w.Header())
+			x.refuseUnread(w, r, denial)
+		}
+	}
+}
+
+func (g *Gateway) serveCard(w http.ResponseWriter, r *http.Request, agent *Agent) {
+	entrance := agent.Door
+	if agent.Anonymous && !entrance.Authenticates() {
+		entrance = g.Door
+	}
+	g.discover(w, r, agent, entrance, func(w http.ResponseWriter, r *http.Request) {
+		version, _ := wire.ParseVersion(r.Header.Get(wire.VersionHeader))
+		snapshot := agent.Cards.Snapshot()
+		doc := snapshot.Document(version)
+		if doc == nil {
+			allowAnyOrigin(w.Header())
+			unpublished(snapshot).write(w, wire.NewCall(wire.REST, wire.Head{}))
+			return
+		}
+		w.Header().Add("Vary", "A2A-Version")
+		document{doc.Body, wire.TypeJSON, doc.ETag, doc.Modified, agent.Cards.RefreshInterval(), g.Private}.serve(w, r)
+	})
+}
+
+// unpublished gives no details, since the reason can name the upstream.
+func unpublished(snapshot *cardcache.Snapshot) *refusal {
+	why := "its card has not been fetched yet"
+	if snapshot.State == cardcache.Withheld {
+		why = "its card is withheld"
+	}
+	return refuse(reasonUnpublished, wire.StatusErrorf(http.StatusServiceUnavailable, "the agent is not published: %s; the gateway's log says why", why))
+}
+
+func (g *Gateway) serveJWKS(w http.ResponseWriter, r *http.Request) {
+	switch {
+	case r.Method == http.MethodOptions:
+		servePreflight(w, r, "GET, HEAD")
+	case g.JWKS == nil:
+		wire.NewCall(wire.REST, wire.Head{}).WriteError(w, wire.StatusErrorf(http.StatusNotFound, "this gateway has no signing_key"))
+	default:
+		document{body: g.JWKS, mediaType: "application/jwk-set+json", etag: cardcache.ETag(g.JWKS), maxAge: longestMaxAge}.serve(w, r)
+	}
+}

@@ -1,0 +1,128 @@
+package handlers
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+
+	"github.com/caddya2a/caddy-a2a/internal/telemetry"
+	"github.com/caddya2a/caddy-a2a/internal/upstream"
+	"github.com/caddya2a/caddy-a2a/internal/wire"
+)
+
+// statusClientClosed is what Caddy logs for a client that left before its answer.
+const statusClientClosed = 499
+
+// fault returns what keeps a reply that has not begun from being passed on.
+func (t *tap) fault() *refusal {
+	switch {
+	case t.failure != nil:
+		return t.failure
+	case t.clientGone && (t.stopped || t.proxyErr != nil || t.status == statusClientClosed):
+		return refuse(reasonClientLeft, nil)
+	case errors.Is(t.proxyErr, upstream.ErrBroken):
+		return badReply("it broke off")
+	case t.proxyErr != nil || t.status == 0:
+		status := http.StatusBadGateway
+		if failure, ok := errors.AsType[caddyhttp.HandlerError](t.proxyErr); ok {
+			if t.proxyErr = failure.Err; failure.StatusCode >= http.StatusBadGateway {
+				status = failure.StatusCode
+			}
+		}
+		return refuse(reasonAgentDown, wire.StatusErrorf(status, "the agent cannot be reached")).because(t.proxyErr)
+	case t.status < http.StatusBadRequest:
+		return nil
+	}
+	if body, why := t.held.bytes(t.ctx); why != nil || t.call.Binding == wire.GRPC || !wire.IsProtocolError(body) {
+		return t.statusRefusal()
+	}
+	return nil
+}
+
+// statusRefusal replaces the body of an agent's 4xx or 5xx, which may be a
+// stack trace, and keeps what a client acts on.
+func (t *tap) statusRefusal() *refusal {
+	why := refuse(reasonAgentStatus, wire.StatusErrorf(t.status, "the agent answered %d %s", t.status, http.StatusText(t.status)))
+	why.header = http.Header{"Www-Authenticate": t.header["Www-Authenticate"], "Retry-After": t.header["Retry-After"]}
+	if t.status >= http.StatusInternalServerError {
+		why.cause = fmt.Errorf("status %d", t.status)
+	}
+	return why
+}
+
+func (t *tap) grpcStatus() string {
+	if status := t.header.Get(wire.GRPCStatusHeader); status != "" {
+		return status
+	}
+	if values := t.header[http.TrailerPrefix+wire.GRPCStatusHeader]; len(values) > 0 {
+		return values[0]
+	}
+	return ""
+}
+
+// agentFailed reports whether the reply is a protocol error.
+func (t *tap) agentFailed() bool {
+	return t.failedInBody || t.status >= http.StatusBadRequest || t.call.Binding == wire.GRPC && t.grpcStatus() != "0"
+}
+
+// finish ends the reply once the proxy has returned. It returns a refusal only
+// if the client has had nothing yet.
+func (t *tap) finish() *refusal {
+	if t.failure == nil && t.proxyErr == nil && !t.stopped && t.reader != nil && !t.capturing {
+		if t.binding && (t.held.size > 0 || !t.stream && t.call.Binding != wire.GRPC) {
+			t.releaseUnit()
+		} else {
+			facts, _ := t.reader.Take() // what cannot be read is the client's to judge
+			t.observe(facts)
+		}
+	}
+	if !t.committed {
+		if why := t.fault(); why != nil {
+			return why
+		}
+		t.sendHeld()
+		t.commit()
+	}
+	switch {
+	case t.clientGone:
+	case t.failure != nil && t.stream && t.between:
+		t.x.note(t.failure)
+		t.call.WriteStreamError(t.w, t.failure.answer)
+	case t.drained:
+		if t.call.Binding == wire.GRPC {
+			t.call.WriteStreamError(t.w, shuttingDown().answer)
+		}
+	case t.failure != nil || t.proxyErr != nil || t.stopped:
+		if t.failure != nil {
+			t.x.note(t.failure)
+		}
+		t.flush()
+		panic(http.ErrAbortHandler) // a clean end would pass for a whole reply
+	default:
+		t.copyTrailers()
+		if t.x.succeeded(); t.agentFailed() {
+			t.x.record.Outcome = telemetry.AgentError
+		}
+	}
+	// Flushing renews Caddy's write deadline, which a long silence has passed.
+	if t.stream && t.call.Binding != wire.GRPC {
+		t.flush()
+	}
+	return nil
+}
+
+func (x *exchange) succeeded() { x.record.Outcome = telemetry.OK }
+
+// copyTrailers passes on what came after the body, which is gRPC's status.
+func (t *tap) copyTrailers() {
+	announced := strings.Join(t.header["Trailer"], ", ")
+	for key, values := range t.header {
+		if name, late := strings.CutPrefix(key, http.TrailerPrefix); t.call.Binding == wire.GRPC && (late || slices.Contains(strings.Split(announced, ", "), name)) {
+			t.w.Header()[http.TrailerPrefix+name] = values
+		}
+	}
+}

@@ -1,0 +1,166 @@
+package handlers
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"strings"
+
+	"github.com/caddya2a/caddy-a2a/internal/secret"
+	"github.com/caddya2a/caddy-a2a/internal/upstream"
+	"github.com/caddya2a/caddy-a2a/internal/wire"
+)
+
+// CredentialsMode says what an agent gets besides X-A2A-Principal.
+type CredentialsMode string
+
+// The modes of credentials.
+const (
+	CredentialsNone        CredentialsMode = "none"
+	CredentialsBearer      CredentialsMode = "bearer"
+	CredentialsPassthrough CredentialsMode = "passthrough"
+	CredentialsStatic      CredentialsMode = "static"
+	CredentialsExchange    CredentialsMode = "exchange"
+)
+
+// Credentials is an agent's `credentials` setting.
+type Credentials struct {
+	Mode CredentialsMode
+	// Header and Value are for CredentialsStatic.
+	Header string
+	Value  secret.Template
+	// Exchange trades the caller's bearer token for one for this agent.
+	Exchange func(ctx context.Context, callerToken string) (string, error)
+}
+
+// ErrExchangeDenied is in the chain of an Exchange error if the token service
+// refused this caller, as opposed to failing.
+var ErrExchangeDenied = errors.New("the token exchange was denied")
+
+// dashed is a header's name as CGI-style servers see it, which take X_A for X-A.
+func dashed(name string) string {
+	if strings.ContainsAny(name, "_.") {
+		return http.CanonicalHeaderKey(strings.NewReplacer("_", "-", ".", "-").Replace(name))
+	}
+	return name
+}
+
+func isGatewayHeader(name string) bool {
+	return strings.HasPrefix(name, "X-A2a-") && name != "X-A2a-Extensions"
+}
+
+// stripForged removes the gateway's own headers, and Connection, which would
+// let a client remove any header that is set later.
+func stripForged(header http.Header) {
+	for name := range header {
+		if name == "Connection" || name == "Upgrade" || isGatewayHeader(dashed(name)) {
+			delete(header, name)
+		}
+	}
+}
+
+// IsReservedHeader reports whether only the gateway may set a request header.
+func IsReservedHeader(name string) bool {
+	name = dashed(http.CanonicalHeaderKey(name))
+	switch name {
+	case "Host", "Connection", "Upgrade", "Trailer", "Transfer-Encoding", "Expect", "Range", wire.VersionHeader,
+		"Accept-Encoding", "Grpc-Encoding", "Grpc-Accept-Encoding",
+		"X-Http-Method-Override", "X-Http-Method", "X-Method-Override", "X-Original-Url", "X-Rewrite-Url":
+		return true
+	}
+	return isGatewayHeader(name) || strings.HasPrefix(name, "Content-") || strings.HasPrefix(name, "If-")
+}
+
+// forwardedHeader returns the client's headers that the agent may see.
+func (x *exchange) forwardedHeader(from http.Header) http.Header {
+	mode := x.agent.Credentials.Mode
+	header := make(http.Header, len(from))
+	for name, values := range from {
+		isCredential := name == "Authorization" || name == "Cookie" || name == "Proxy-Authorization"
+		if !IsReservedHeader(name) && (!isCredential || mode == CredentialsPassthrough) {
+			header[name] = values
+		}
+	}
+	if token := bearerToken(from); token != "" && mode == CredentialsBearer {
+		header["Authorization"] = from["Authorization"][:1]
+	}
+	if x.call.Op.Sends() { // the send must outlive its client's deadline
+		delete(header, "Grpc-Timeout")
+	}
+	return header
+}
+
+// bearerToken reads the first Authorization header, as authentication does.
+func bearerToken(header http.Header) string {
+	if scheme, token, _ := strings.Cut(header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
+		return strings.TrimSpace(token)
+	}
+	return ""
+}
+
+// checkedHeaders are those that nobody can change after the checks.
+func (x *exchange) checkedHeaders(call *wire.Call, mediaType string) []upstream.Header {
+	values := []string{x.agent.Name, string(call.Op), x.record.Principal, string(call.Version), "identity", mediaType}
+	headers := []upstream.Header{
+		{Name: "X-A2a-Agent"}, {Name: "X-A2a-Method"}, {Name: "X-A2a-Principal"},
+		{Name: wire.VersionHeader}, {Name: "Accept-Encoding"}, {Name: "Content-Type"}, {Name: "Content-Encoding"},
+	}
+	for i, value := range values {
+		if value != "" {
+			headers[i].Values = values[i : i+1 : i+1]
+		}
+	}
+	return headers
+}
+
+// secretHeaders returns the credential that the gateway lends or obtains.
+func (x *exchange) secretHeaders(r *http.Request) ([]upstream.Header, *refusal) {
+	switch credentials := x.agent.Credentials; credentials.Mode {
+	case CredentialsStatic:
+		value, err := credentials.Value.Resolve()
+		if err != nil {
+			return nil, refuse(reasonCredentials, wire.StatusErrorf(http.StatusServiceUnavailable, "the gateway cannot read its credential for this agent")).because(err)
+		}
+		return []upstream.Header{{Name: credentials.Header, Values: []string{value}}}, nil
+	case CredentialsExchange:
+		callerToken := bearerToken(r.Header)
+		if callerToken == "" {
+			return nil, refuse(reasonCredentials, wire.StatusErrorf(http.StatusUnauthorized, "this agent needs a bearer token, which the gateway exchanges"))
+		}
+		token, err := credentials.Exchange(r.Context(), callerToken)
+		if errors.Is(err, ErrExchangeDenied) {
+			return nil, refuse(reasonCredentials, wire.StatusErrorf(http.StatusForbidden, "the token exchange for this agent was denied")).because(err)
+		}
+		if err != nil {
+			return nil, refuse(reasonCredentials, wire.StatusErrorf(http.StatusServiceUnavailable, "the token exchange for this agent failed")).because(err)
+		}
+		return []upstream.Header{{Name: "Authorization", Values: []string{"Bearer " + token}}}, nil
+	default:
+		return nil, nil
+	}
+}
+
+// copyReplyHeader passes on the agent's headers, except those that would show
+// its address or act on the origin that all agents share.
+func (x *exchange) copyReplyHeader(to, from http.Header) {
+	for name, values := range from {
+		switch {
+		case name == "Location" || name == "Content-Location" || name == "Link" || name == "Refresh" || name == "Alt-Svc" || name == "Trailer":
+		case name == "Clear-Site-Data" || name == "Strict-Transport-Security" || strings.HasPrefix(name, "Access-Control-"):
+		case strings.HasPrefix(name, http.TrailerPrefix):
+		case name == "Set-Cookie" && x.agent.Credentials.Mode != CredentialsPassthrough:
+		case to[name] == nil || name == "Content-Type" || name == "Server":
+			to[name] = values
+		default:
+			to[name] = append(to[name], values...)
+		}
+	}
+	// A shared cache would hand one caller's task to another.
+	to["Cache-Control"] = []string{"no-store"}
+	switch mediaType := from.Get("Content-Type"); {
+	case wire.IsEventStream(mediaType):
+		to["Cache-Control"], to["X-Accel-Buffering"] = []string{"no-cache, no-store"}, []string{"no"}
+	case !strings.HasPrefix(mediaType, wire.TypeJSON) && !strings.HasPrefix(mediaType, wire.TypeGRPC):
+		to["Content-Security-Policy"] = []string{"sandbox"}
+	}
+}

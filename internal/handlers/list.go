@@ -1,0 +1,185 @@
+package handlers
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"net/http"
+
+	"github.com/caddya2a/caddy-a2a/internal/door"
+	"github.com/caddya2a/caddy-a2a/internal/ledger"
+	"github.com/caddya2a/caddy-a2a/internal/wire"
+)
+
+// The budget of one ListTasks call. Past it the page is short, and has a token.
+const (
+	maxListRequests = 20
+	maxListBytes    = 8 << 20
+)
+
+// cursor is the content of a page token. Tokens outlive releases, so these
+// names must keep their meaning.
+type cursor struct {
+	// Token is the agent's. It usually holds somebody's task id.
+	Token string `json:"token,omitempty"`
+	// Skip is how many tasks at Token are done with, for an agent that returns
+	// more than it is asked for.
+	Skip     int    `json:"skip,omitempty"`
+	Returned int    `json:"returned,omitempty"`
+	Replica  string `json:"replica,omitempty"`
+}
+
+// lister fills one page of the caller's tasks from the agent's pages.
+type lister struct {
+	*exchange
+	at    cursor
+	want  int
+	ask   int // the size of the next request
+	page  wire.Page
+	bytes int
+	ended bool
+}
+
+func (x *exchange) listTasks(w http.ResponseWriter, r *http.Request) *refusal {
+	ctx := r.Context()
+	if x.record.Principal == door.Anonymous {
+		return refuse(reasonAnonymousList, wire.StatusErrorf(http.StatusForbidden, "anonymous callers cannot list tasks"))
+	}
+	l := lister{exchange: x, want: cmp.Or(x.call.PageSize, wire.DefaultPageSize), ask: wire.MaxPageSize}
+	if why := l.openToken(ctx); why != nil {
+		return why
+	}
+	if why := x.checkOwnership(ctx); why != nil {
+		if l.ended = why.reason == reasonTaskNotFound; !l.ended {
+			return why
+		}
+	}
+	for requests := 0; !l.ended && len(l.page.Tasks) < l.want && requests < maxListRequests && l.bytes < maxListBytes; requests++ {
+		if answered, why := l.readNext(w, r); answered || why != nil {
+			return why
+		}
+	}
+
+	l.at.Returned += len(l.page.Tasks)
+	total := l.at.Returned
+	if !l.ended {
+		total++
+		if why := l.sealToken(ctx); why != nil {
+			return why
+		}
+	}
+	payload, err := x.call.EncodePage(l.page, l.want, total)
+	if err != nil {
+		return badReply(err.Error())
+	}
+	x.call.WriteResult(w, payload)
+	x.succeeded()
+	return nil
+}
+
+// readNext takes the caller's tasks from the agent's next page. answered is
+// set if the client got the agent's error instead.
+func (l *lister) readNext(w http.ResponseWriter, r *http.Request) (answered bool, why *refusal) {
+	call, err := l.call.ForPage(l.ask, l.at.Token)
+	if err != nil {
+		return false, badRequest(wire.InvalidParams.Errorf("%v", err))
+	}
+	reply, why := l.capture(w, r, call, l.at.Replica)
+	defer reply.close()
+	switch {
+	case reply.tooLarge && l.ask > 1:
+		l.ask = max(1, l.ask/8)
+		return false, nil
+	case why != nil:
+		return false, why
+	case reply.agentFailed() && l.at.Token != "": // its words could quote its token
+		return false, badReply("the agent refused to go on with the list: start again without a page token")
+	case reply.agentFailed():
+		return true, reply.finish()
+	}
+	page, err := call.ReadPage(reply.payload)
+	if err != nil {
+		return false, badReply("it is not a list of tasks")
+	}
+	l.at.Replica = reply.trip.Replica
+	return false, l.take(r.Context(), page)
+}
+
+func (l *lister) take(ctx context.Context, page wire.Page) *refusal {
+	tasks := page.Tasks[min(l.at.Skip, len(page.Tasks)):]
+	ids := make([]string, len(tasks))
+	for i, task := range tasks {
+		ids[i] = task.ID
+	}
+	owns, err := l.access.Owns(ctx, ids)
+	if err != nil {
+		return storeDown(err)
+	}
+	if l.page.Bare = page.Bare; page.Bare { // this form has no token to go on with
+		l.want = max(l.want, len(tasks))
+	}
+	var own []wire.ListedTask
+	cut := len(tasks) // the first of the caller's tasks that does not fit
+	for i, task := range tasks {
+		if owns[i] && len(l.page.Tasks)+len(own) == l.want {
+			cut = i
+			break
+		}
+		if owns[i] {
+			own = append(own, task)
+		}
+	}
+	switch {
+	case cut == len(tasks):
+		l.ended = page.NextToken == "" || page.NextToken == l.at.Token
+		l.at.Token, l.at.Skip = page.NextToken, 0
+	case l.at.Skip == 0 && len(page.Tasks) <= l.ask:
+		// Ask again for just the part that fits. The agent's own token for that
+		// place stays right while tasks come and go, as an offset would not.
+		l.ask = cut
+		return nil
+	default:
+		l.at.Skip += cut
+	}
+	for _, task := range own {
+		l.bytes += len(task.Raw)
+		l.page.Tasks = append(l.page.Tasks, wire.ListedTask{Raw: bytes.Clone(task.Raw)})
+	}
+	return nil
+}
+
+func (l *lister) tokenBindings() []string {
+	return []string{"page token", l.agent.Name, l.record.Principal}
+}
+
+func (l *lister) sealToken(ctx context.Context) *refusal {
+	plain, _ := json.Marshal(l.at) // strings and numbers always encode
+	sealed, err := l.g.records.Seal(ctx, plain, l.tokenBindings()...)
+	if err != nil {
+		return storeDown(err)
+	}
+	l.page.NextToken = base64.RawURLEncoding.EncodeToString(sealed)
+	return nil
+}
+
+func (l *lister) openToken(ctx context.Context) *refusal {
+	if l.call.PageToken == "" {
+		return nil
+	}
+	invalid := badRequest(wire.InvalidParams.Errorf("pageToken is not one that this gateway gave to this caller for this agent"))
+	sealed, err := base64.RawURLEncoding.DecodeString(l.call.PageToken)
+	if err != nil {
+		return invalid
+	}
+	plain, err := l.g.records.Unseal(ctx, sealed, l.tokenBindings()...)
+	if err != nil && !errors.Is(err, ledger.ErrBrokenSeal) {
+		return storeDown(err)
+	}
+	if err != nil || json.Unmarshal(plain, &l.at) != nil {
+		return invalid
+	}
+	return nil
+}

@@ -1,0 +1,148 @@
+package handlers
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/caddya2a/caddy-a2a/internal/fleet"
+	"github.com/caddya2a/caddy-a2a/internal/wire"
+)
+
+// orphanTimeout is how long a send goes on, waiting for its ids, after its
+// client has left.
+const orphanTimeout = 10 * time.Minute
+
+// lifecycle is the part of a tap that ends a reply from outside, or keeps it alive.
+type lifecycle struct {
+	ending     error // fleet.ErrWithdrawn or fleet.ErrShutdown
+	stopped    bool  // the proxy has been told to stop
+	drained    bool  // it was stopped between events, for a shutdown
+	clientGone bool
+	lastSent   time.Time
+
+	heartbeat, orphaned *time.Timer
+
+	// doneMu guards returned for cutOff, which cannot wait for the tap's own
+	// lock: a write to a stalled client holds that. Setting it takes both.
+	doneMu   sync.Mutex
+	returned bool
+}
+
+// proxyReturned hands the tap back to the handler's goroutine: no timer or
+// ending touches it after this.
+func (t *tap) proxyReturned(err error, clientGone bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.doneMu.Lock()
+	defer t.doneMu.Unlock()
+	t.returned, t.proxyErr, t.clientGone = true, err, t.clientGone || clientGone
+}
+
+func (t *tap) close() {
+	for _, timer := range []*time.Timer{t.heartbeat, t.orphaned} {
+		if timer != nil {
+			timer.Stop()
+		}
+	}
+	t.held.close()
+}
+
+// whileProxying runs f under the lock, unless the proxy has returned.
+func (t *tap) whileProxying(f func()) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !t.returned {
+		f()
+	}
+}
+
+func (t *tap) clientLeft() { t.whileProxying(t.loseClient) }
+
+// loseClient lets a send go on until its ids are bound, so that a client's
+// timeout does not leave a task that nobody owns.
+func (t *tap) loseClient() {
+	t.clientGone = true
+	if !t.binding {
+		t.stop()
+	} else if t.orphaned == nil {
+		t.orphaned = time.AfterFunc(orphanTimeout, func() { t.whileProxying(t.stop) })
+	}
+}
+
+// agentLeft runs when the agent is withdrawn or the process exits. A shutdown
+// leaves calls that are not streams to Caddy's grace period.
+func (t *tap) agentLeft() {
+	cause := context.Cause(t.x.agent.Presence.Context)
+	if errors.Is(cause, fleet.ErrShutdown) && !t.call.Op.Streams() {
+		return
+	}
+	time.AfterFunc(fleet.DrainTimeout, t.cutOff)
+	t.whileProxying(func() {
+		t.ending = cause
+		t.endIfDue()
+	})
+}
+
+func shuttingDown() *refusal {
+	return refuse(reasonShutdown, wire.StatusErrorf(http.StatusServiceUnavailable, "the gateway is shutting down: call again, or subscribe to the task"))
+}
+
+// endIfDue stops the proxy if the reply is to end and this is a good place.
+func (t *tap) endIfDue() {
+	switch {
+	case t.stopped || t.returned:
+	case t.clientGone && !t.binding:
+		t.stop()
+	case t.ending == nil || t.stream && !t.between:
+	case errors.Is(t.ending, fleet.ErrWithdrawn):
+		t.fail(withdrawn())
+	case t.binding: // the client needs the task's id to come back to it
+	case t.committed:
+		t.drained = t.stream
+		t.stop()
+	default:
+		t.fail(shuttingDown())
+	}
+}
+
+// cutOff ends a reply that found no good place to end in time.
+func (t *tap) cutOff() {
+	if t.mu.TryLock() {
+		defer t.mu.Unlock()
+		if !t.returned {
+			t.fail(shuttingDown())
+		}
+		return
+	}
+	t.doneMu.Lock()
+	defer t.doneMu.Unlock()
+	if !t.returned {
+		_ = http.NewResponseController(t.w).SetWriteDeadline(time.Now()) // without it, Caddy's own deadline ends the write
+		t.cancel()
+	}
+}
+
+// startHeartbeat sends a comment whenever an event stream has been silent for
+// the interval, and never inside an event.
+func (t *tap) startHeartbeat() {
+	interval := t.x.g.Heartbeat
+	if interval == 0 || t.call.Binding == wire.GRPC {
+		return
+	}
+	t.lastSent = time.Now()
+	t.heartbeat = time.AfterFunc(interval, func() {
+		t.whileProxying(func() {
+			wait := interval - time.Since(t.lastSent)
+			if wait <= 0 {
+				if wait = interval; t.between && !t.stopped {
+					t.send([]byte(": keep-alive\n\n"))
+					t.flush()
+				}
+			}
+			t.heartbeat.Reset(wait)
+		})
+	})
+}

@@ -1,0 +1,175 @@
+// Package syntax has the Caddyfile forms that several directives share. Its
+// errors never quote an argument, which may be a secret.
+package syntax
+
+import (
+	"encoding/json"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/caddyserver/caddy/v2"
+	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
+	"github.com/caddyserver/caddy/v2/caddyconfig/httpcaddyfile"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+	"github.com/dustin/go-humanize"
+)
+
+// Many is the upper bound for a list of arguments.
+const Many = math.MaxInt
+
+// Args returns the rest of the line, which must have from least to most
+// arguments. usage shows them.
+func Args(d *caddyfile.Dispenser, least, most int, usage string) ([]string, error) {
+	name := d.Val()
+	args := d.RemainingArgs()
+	if len(args) < least || len(args) > most {
+		return nil, d.Errf("wrong number of arguments: expected `%s`", strings.TrimSpace(name+" "+usage))
+	}
+	return args, nil
+}
+
+// Text reads a setting's one argument.
+func Text(d *caddyfile.Dispenser, usage string, into *string) error {
+	args, err := Args(d, 1, 1, usage)
+	if err == nil {
+		*into = args[0]
+	}
+	return err
+}
+
+// List appends a setting's arguments.
+func List(d *caddyfile.Dispenser, usage string, into *[]string) error {
+	args, err := Args(d, 1, Many, usage)
+	*into = append(*into, args...)
+	return err
+}
+
+// Flag reads a setting without arguments.
+func Flag(d *caddyfile.Dispenser, into *bool) error {
+	_, err := Args(d, 0, 0, "")
+	*into = true
+	return err
+}
+
+// Switch reads a flag that a nearer level can undo with "off".
+func Switch(d *caddyfile.Dispenser, into **bool) error {
+	name := d.Val()
+	args := d.RemainingArgs()
+	if len(args) > 1 || len(args) == 1 && args[0] != "off" {
+		return d.Errf("expected `%s [off]`", name)
+	}
+	*into = new(len(args) == 0)
+	return nil
+}
+
+// Duration reads a positive duration.
+func Duration(d *caddyfile.Dispenser, into *caddy.Duration) error {
+	name := d.Val()
+	var text string
+	if err := Text(d, "<duration>", &text); err != nil {
+		return err
+	}
+	duration, err := caddy.ParseDuration(text)
+	if err != nil || duration <= 0 {
+		return d.Errf("%s must be a positive duration with a unit, such as 30s or 7d", name)
+	}
+	*into = caddy.Duration(duration)
+	return nil
+}
+
+// Size reads a positive number of bytes.
+func Size(d *caddyfile.Dispenser, into *int64) error {
+	const largest = 1 << 50
+	name := d.Val()
+	var text string
+	if err := Text(d, "<size>", &text); err != nil {
+		return err
+	}
+	size, err := humanize.ParseBytes(text)
+	if err != nil || size == 0 || size > largest {
+		return d.Errf("%s must be a positive size, such as 32MiB", name)
+	}
+	*into = int64(size)
+	return nil
+}
+
+// Block calls setting with the dispenser at the name of each line in a block.
+// A name may come once, unless it is repeatable.
+func Block(d *caddyfile.Dispenser, repeatable []string, setting func(name string) error) error {
+	seen := map[string]bool{}
+	for nesting := d.Nesting(); d.NextBlock(nesting); {
+		name := d.Val()
+		if seen[name] && !slices.Contains(repeatable, name) {
+			return d.Errf("%s is set twice", name)
+		}
+		seen[name] = true
+		if err := setting(name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Unknown is the error for a line that a block does not have.
+func Unknown(d *caddyfile.Dispenser, block string) error {
+	if d.Val() == "{" {
+		return d.Errf("this setting of %s takes no block", block)
+	}
+	return d.Errf("%s has no setting %q", block, d.Val())
+}
+
+// Principal reads `principal <value>... [trusted]`.
+func Principal(d *caddyfile.Dispenser) (values []string, trusted bool, err error) {
+	values, err = Args(d, 1, Many, "<value>... [trusted]")
+	if trusted = len(values) > 1 && values[len(values)-1] == "trusted"; trusted {
+		values = values[:len(values)-1]
+	}
+	return values, trusted, err
+}
+
+// Authenticate reads `authenticate { <directives> }`, or `authenticate off`,
+// which gives an empty list that is not nil.
+func Authenticate(h httpcaddyfile.Helper) (caddyhttp.RouteList, error) {
+	routes := caddyhttp.RouteList{}
+	if h.NextArg() {
+		if h.Val() != "off" || h.NextArg() {
+			return nil, h.Err("expected `authenticate { <directives> }` or `authenticate off`")
+		}
+		return routes, nil
+	}
+	err := AppendRoutes(h, &routes)
+	if err == nil && len(routes) == 0 {
+		err = h.Err("authenticate is empty: give it a directive such as basic_auth, or write `authenticate off`")
+	}
+	return routes, err
+}
+
+// AppendRoutes reads a block of any directives, and keeps their written order.
+// Caddy would sort them, and so run a rate limit before the authentication that
+// it takes its key from.
+func AppendRoutes(h httpcaddyfile.Helper, routes *caddyhttp.RouteList) error {
+	name := h.Val()
+	segment := h.NextSegment()
+	if len(segment) == 1 {
+		return nil
+	}
+	if segment[1].Text != "{" {
+		return h.Errf("expected `%s { <directives> }`", name)
+	}
+	// The block becomes "name { route { … } }": only route keeps the order.
+	before, after := segment[0], segment[len(segment)-1]
+	before.Line--
+	after.Line++
+	open := before
+	open.Text, segment[0].Text = "{", "route"
+	tokens := slices.Concat([]caddyfile.Token{before, open}, segment, []caddyfile.Token{after})
+	outer, err := httpcaddyfile.ParseSegmentAsSubroute(h.WithDispenser(caddyfile.NewDispenser(tokens)))
+	if err != nil {
+		return err
+	}
+	var inner caddyhttp.Subroute
+	err = json.Unmarshal(outer.(*caddyhttp.Subroute).Routes[0].HandlersRaw[0], &inner)
+	*routes = append(*routes, inner.Routes...)
+	return err
+}

@@ -1,0 +1,116 @@
+// Package caddya2a is a Caddy module that puts agent-to-agent (A2A) traffic
+// behind one front door. It serves agents' cards and a catalog, routes calls,
+// records who owns each task, and leaves policy to Caddy's own modules.
+//
+// The types here are the JSON configuration.
+package caddya2a
+
+import (
+	"net/http"
+
+	"github.com/caddyserver/caddy/v2"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+
+	"github.com/caddya2a/caddy-a2a/internal/handlers"
+)
+
+func init() {
+	caddy.RegisterModule(Handler{})
+}
+
+// Handler is a gateway for A2A agents. Each is served at
+// {public_url}{prefix}/{namespace}/{name}. Other requests go to the next handler.
+type Handler struct {
+	// The origin at which clients reach the gateway, such as
+	// https://agents.example.com. Cards and the catalog take their URLs from it,
+	// never from a request. Required.
+	PublicURL string `json:"public_url,omitempty"`
+
+	// The path below which agents are served. Default: /a2a.
+	Prefix string `json:"prefix,omitempty"`
+
+	// "private" puts cards and the catalog behind authentication.
+	// Default: "public".
+	Discovery string `json:"discovery,omitempty"`
+
+	// The largest request body, in bytes. Default: 32 MiB.
+	MaxBody int64 `json:"max_body,omitempty"`
+
+	// The largest reply or event, in bytes, that is held while its ids are
+	// recorded. Default: 256 MiB.
+	MaxReply int64 `json:"max_reply,omitempty"`
+
+	// The bytes of bodies and replies that all calls together may hold in
+	// memory. One caller gets a quarter, or max_body if that is more.
+	// Default: 256 MiB, or four times max_body if that is more.
+	MaxBuffered int64 `json:"max_buffered,omitempty"`
+
+	// The streams that one principal may have open. Default: no limit.
+	MaxStreams int `json:"max_streams,omitempty"`
+
+	// Send an SSE comment on a stream that has been silent for this long.
+	// Default: off.
+	Heartbeat caddy.Duration `json:"heartbeat,omitempty"`
+
+	// Where push notifications may go. Default: public https addresses.
+	Webhooks *Webhooks `json:"webhooks,omitempty"`
+
+	// Upstreams that only some namespaces may front.
+	Reserve []Reservation `json:"reserve,omitempty"`
+
+	Settings
+
+	// The agents, by namespace. Names are lower-case DNS labels.
+	Namespaces map[string]*Namespace `json:"namespaces,omitempty"`
+
+	gateway *handlers.Gateway
+}
+
+// Webhooks says where push notifications may go, and how.
+type Webhooks struct {
+	// Refuse every webhook.
+	Off bool `json:"off,omitempty"`
+
+	// Addresses, CIDR ranges and host names ("*." for all below one) to allow
+	// besides public https addresses. These may use plain http too.
+	Allow []string `json:"allow,omitempty"`
+
+	// Give agents a callback on the gateway in place of the client's webhook,
+	// and deliver notifications from here.
+	Relay bool `json:"relay,omitempty"`
+}
+
+// Namespace is a group of agents, such as one team's.
+type Namespace struct {
+	Settings
+
+	// The agents, by name. Names are lower-case DNS labels.
+	Agents map[string]*Agent `json:"agents,omitempty"`
+}
+
+// CaddyModule returns the Caddy module information.
+func (Handler) CaddyModule() caddy.ModuleInfo {
+	return caddy.ModuleInfo{ID: "http.handlers.a2a", New: func() caddy.Module { return new(Handler) }}
+}
+
+// ServeHTTP answers the gateway's requests, and passes all others on.
+func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
+	if h.gateway.Serve(w, r) {
+		return nil
+	}
+	return next.ServeHTTP(w, r)
+}
+
+// Cleanup releases idle connections. Calls in progress go on.
+func (h *Handler) Cleanup() error {
+	if h.gateway != nil {
+		h.gateway.Close()
+	}
+	return nil
+}
+
+var (
+	_ caddy.Provisioner           = (*Handler)(nil)
+	_ caddy.CleanerUpper          = (*Handler)(nil)
+	_ caddyhttp.MiddlewareHandler = (*Handler)(nil)
+)

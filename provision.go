@@ -1,0 +1,258 @@
+package caddya2a
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/caddyserver/caddy/v2"
+	"go.uber.org/zap"
+
+	"github.com/caddya2a/caddy-a2a/internal/card"
+	"github.com/caddya2a/caddy-a2a/internal/cardcache"
+	"github.com/caddya2a/caddy-a2a/internal/door"
+	"github.com/caddya2a/caddy-a2a/internal/fleet"
+	"github.com/caddya2a/caddy-a2a/internal/handlers"
+	"github.com/caddya2a/caddy-a2a/internal/ledger"
+	"github.com/caddya2a/caddy-a2a/internal/outbound"
+	"github.com/caddya2a/caddy-a2a/internal/secret"
+	"github.com/caddya2a/caddy-a2a/internal/upstream"
+)
+
+const (
+	defaultPrefix      = "/a2a"
+	defaultMaxBody     = 32 << 20
+	defaultMaxReply    = 256 << 20
+	defaultMaxBuffered = 256 << 20
+	defaultRefresh     = time.Minute
+)
+
+// provisioner turns a checked config into a running gateway's.
+type provisioner struct {
+	*Handler
+	ctx    caddy.Context
+	config handlers.Config
+	// warnings name the agents that each applies to.
+	warnings map[string][]string
+}
+
+// Provision checks the config and sets the gateway up. It reaches no agent and
+// leaves the store closed.
+func (h *Handler) Provision(ctx caddy.Context) error {
+	plans, err := h.plans()
+	if err != nil {
+		return err
+	}
+	app, err := ctx.App("a2a")
+	if err != nil {
+		return err
+	}
+	p := provisioner{Handler: h, ctx: ctx, warnings: map[string][]string{}}
+	if err := p.gatewayConfig(app.(*App)); err != nil {
+		return err
+	}
+	// Provisioning a route consumes its JSON, so the ids are taken first.
+	ids := h.definitionIDs(plans)
+	if err := p.routes(plans); err != nil {
+		return err
+	}
+	p.config.Door = newDoor(h.Settings)
+	for i, plan := range plans {
+		if err := p.addAgent(plan, ids[i]); err != nil {
+			return agentError{plan.name, err}
+		}
+	}
+	for warning, agents := range p.warnings {
+		ctx.Logger().Warn(warning, zap.Strings("agents", agents))
+	}
+	h.gateway = handlers.New(p.config)
+	h.Namespaces = nil // an open stream keeps its config alive
+	return nil
+}
+
+func (p *provisioner) gatewayConfig(app *App) error {
+	publicURL, err := origin(caddy.NewReplacer().ReplaceKnown(p.PublicURL, ""))
+	if err != nil {
+		return err
+	}
+	webhooks := valueOf(p.Webhooks)
+	allowed, err := outbound.NewPolicy(webhooks.Allow)
+	maxBody := cmp.Or(p.MaxBody, defaultMaxBody)
+	p.config = handlers.Config{
+		PublicURL:   publicURL,
+		Prefix:      strings.TrimSuffix(cmp.Or(p.Prefix, defaultPrefix), "/"),
+		Private:     p.Discovery == "private",
+		MaxBody:     maxBody,
+		MaxReply:    cmp.Or(p.MaxReply, defaultMaxReply),
+		MaxBuffered: cmp.Or(p.MaxBuffered, max(defaultMaxBuffered, 4*maxBody)),
+		MaxStreams:  p.MaxStreams,
+		Heartbeat:   time.Duration(p.Heartbeat),
+		Webhooks:    handlers.Webhooks{Off: webhooks.Off, Relay: webhooks.Relay, Allowed: allowed},
+		Fleet:       app.fleet,
+		Log:         p.ctx.Logger(),
+	}
+	return err
+}
+
+// routes provisions each level's blocks once, for all the agents below it.
+func (p *provisioner) routes(plans []plan) error {
+	levels := map[string]*Settings{"gateway": &p.Settings}
+	for name, namespace := range p.Namespaces {
+		levels["namespace "+name] = &namespace.Settings
+	}
+	for _, plan := range plans {
+		if len(plan.Authenticate)+len(plan.Policy) > 0 {
+			levels["agent "+plan.name] = &plan.Settings
+		}
+	}
+	for where, s := range levels {
+		if err := errors.Join(s.Authenticate.Provision(p.ctx), s.Policy.Provision(p.ctx)); err != nil {
+			return fmt.Errorf("%s: %w", where, err)
+		}
+	}
+	return nil
+}
+
+func newDoor(s Settings) *door.Door {
+	if s.Principal == nil {
+		return door.New(s.Authenticate, []string{door.DefaultPrincipal})
+	}
+	return door.New(s.Authenticate, s.Principal.Values)
+}
+
+func (p *provisioner) addAgent(plan plan, id string) (err error) {
+	settings := p.settingsOf(plan)
+	definition := fleet.Definition{
+		ID:       id,
+		OwnScope: settings.Ownership.Scope != "",
+		Agent: fleet.Agent{
+			Name:      plan.name,
+			Base:      p.config.PublicURL + p.config.Prefix + "/" + plan.name,
+			Upstreams: plan.addresses,
+			Default:   plan.Default,
+			Unlisted:  plan.Unlisted,
+			Ownership: ledger.Rules{
+				Scope:              cmp.Or(settings.Ownership.Scope, plan.name),
+				Mode:               cmp.Or(ledger.Mode(settings.Ownership.Mode), ledger.Enforce),
+				DenyClientContexts: settings.Ownership.ClientContexts == "deny",
+			},
+			Withdrawn: withdrawal(p.Reserve, plan.namespace, slices.Concat(plan.addresses, plan.grpcAddresses)),
+		},
+	}
+	if plan.Disabled {
+		definition.Agent.Withdrawn = &card.Withheld{Reason: "`disabled` is set", Remedy: "remove `disabled`"}
+	}
+	if definition.Agent.Withdrawn != nil {
+		_, err = p.config.Fleet.Add(definition)
+		return err
+	}
+
+	agent := &handlers.Agent{Door: newDoor(settings), Anonymous: valueOf(settings.Anonymous), Policy: settings.Policy, ExtraMethods: plan.ExtraMethods}
+	if agent.Proxy, err = upstream.Load(p.ctx, plan.proxy); err != nil {
+		return err
+	}
+	if plan.grpcProxy != nil {
+		if agent.GRPC, err = upstream.Load(p.ctx, plan.grpcProxy); err != nil {
+			return fmt.Errorf("endpoint grpc: %w", err)
+		}
+	}
+	if agent.Credentials, err = p.credentials(plan.name, valueOf(settings.Credentials)); err != nil {
+		return err
+	}
+	if definition.Cards, err = p.cards(plan, settings, definition.Agent.Base, agent.Proxy); err != nil {
+		return err
+	}
+	if !agent.Door.Authenticates() && !agent.Anonymous && settings.Principal == nil {
+		p.warn(plan.name, "no `authenticate` block, `principal` or `anonymous`: there is no way to get a principal, and every call gets 401, unless the site authenticates before a2a")
+	}
+	agent.Agent, err = p.config.Fleet.Add(definition)
+	p.config.Agents = append(p.config.Agents, agent)
+	return err
+}
+
+func (p *provisioner) warn(agent, warning string) {
+	p.warnings[warning] = append(p.warnings[warning], agent)
+}
+
+func (p *provisioner) credentials(agent string, c Credentials) (handlers.Credentials, error) {
+	credentials := handlers.Credentials{Mode: cmp.Or(handlers.CredentialsMode(c.Mode), handlers.CredentialsNone)}
+	if credentials.Mode == handlers.CredentialsStatic {
+		credentials.Header, credentials.Value = http.CanonicalHeaderKey(c.Header), secret.Template(c.Value)
+		if _, err := credentials.Value.Resolve(); err != nil {
+			return credentials, fmt.Errorf("credentials static: %w", err)
+		}
+		p.warn(agent, "`credentials static` lends the gateway's own credential to every caller; prefer `credentials exchange`")
+	}
+	return credentials, nil
+}
+
+func (p *provisioner) cards(plan plan, settings Settings, base string, proxy *upstream.Proxy) (cardcache.Config, error) {
+	c := settings.Card
+	config := cardcache.Config{
+		Source: cardcache.Source{Proxy: proxy, BasePath: plan.basePath, Path: c.Path, File: c.File, Headers: map[string]secret.Template{}},
+		Rules: card.Rules{
+			Placement:     card.Placement{Base: base, Name: plan.name, Default: plan.Default, BasePath: plan.basePath, Endpoints: plan.endpoints},
+			Verbatim:      valueOf(c.Verbatim),
+			DropSignature: valueOf(c.DropSignature),
+			NoPush:        p.config.Webhooks.Off,
+		},
+		Refresh:       cmp.Or(time.Duration(c.Refresh), defaultRefresh),
+		NoCredentials: settings.Credentials == nil,
+	}
+	path, _, _ := strings.Cut(c.Path, "?")
+	config.OriginID = digest(strings.Join(slices.Sorted(slices.Values(plan.addresses)), " "), plan.basePath, path, c.File)
+	how := []string{config.OriginID, c.Path, string(plan.proxy)}
+	for _, name := range slices.Sorted(maps.Keys(c.Headers)) {
+		config.Source.Headers[name] = secret.Template(c.Headers[name])
+		value, err := config.Source.Headers[name].Resolve()
+		if err != nil {
+			return config, fmt.Errorf("card header %s: %w", name, err)
+		}
+		how = append(how, name, value)
+	}
+	if c.File != "" {
+		fromFile, err := cardcache.ReadFile(c.File)
+		if err != nil {
+			return config, fmt.Errorf("card file: %w", err)
+		}
+		how = append(how, string(fromFile.Raw))
+	}
+	config.SourceID = digest(how...)
+	return config, nil
+}
+
+func digest(parts ...string) string {
+	sum := sha256.Sum256([]byte(strings.Join(parts, "\x00")))
+	return base64.RawURLEncoding.EncodeToString(sum[:])
+}
+
+// groupName is numbered by the Caddyfile adapter, and says nothing about a route.
+var groupName = regexp.MustCompile(`"group":"group\d+"`)
+
+// definitionIDs returns, for each plan, a digest of all settings that apply to it.
+func (h *Handler) definitionIDs(plans []plan) []string {
+	of := func(outer string, config any) string {
+		text, _ := json.Marshal(config) // it was decoded from JSON
+		return digest(outer, string(groupName.ReplaceAll(text, nil)))
+	}
+	gateway := *h
+	gateway.Namespaces = nil
+	gatewayID, namespaceIDs := of("", gateway), map[string]string{}
+	for name, namespace := range h.Namespaces {
+		namespaceIDs[name] = of(gatewayID, namespace.Settings)
+	}
+	ids := make([]string, len(plans))
+	for i, plan := range plans {
+		ids[i] = of(namespaceIDs[plan.namespace], plan.Agent)
+	}
+	return ids
+}

@@ -1,0 +1,96 @@
+package caddya2a
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/caddyserver/caddy/v2"
+
+	"github.com/caddya2a/caddy-a2a/internal/card"
+)
+
+// Reservation keeps an upstream to some namespaces. An agent of another
+// namespace that dials it is withdrawn.
+type Reservation struct {
+	// A host, in which * matches any text, with an optional :port.
+	Upstream string `json:"upstream,omitempty"`
+
+	// The namespaces that may front it.
+	Namespaces []string `json:"namespaces,omitempty"`
+}
+
+// normalAddress gives the spellings of one dial address one form. It cannot
+// know that two names, or a name and an address, are the same host.
+func normalAddress(dial string) string {
+	dial = caddy.NewReplacer().ReplaceKnown(dial, "")
+	network, host, port, err := caddy.SplitNetworkAddress(dial)
+	if err != nil || strings.HasPrefix(network, "unix") {
+		return dial
+	}
+	if trimmed := strings.TrimLeft(port, "0"); trimmed != "" {
+		port = trimmed
+	}
+	return net.JoinHostPort(normalHost(host), port)
+}
+
+func normalHost(host string) string {
+	host = strings.TrimSuffix(strings.ToLower(host), ".")
+	if addr, err := netip.ParseAddr(host); err == nil {
+		host = addr.Unmap().String()
+	}
+	switch host {
+	case "", "localhost", "::1", "::", "0.0.0.0":
+		return "127.0.0.1"
+	}
+	return host
+}
+
+func (r Reservation) split() (host, port string) {
+	if host, port, err := net.SplitHostPort(r.Upstream); err == nil {
+		return normalHost(host), port
+	}
+	return normalHost(strings.Trim(r.Upstream, "[]")), ""
+}
+
+func (r Reservation) check() error {
+	host, port := r.split()
+	if _, err := path.Match(host, ""); err != nil || r.Upstream == "" || strings.Contains(r.Upstream, "/") || strings.Trim(port, "0123456789") != "" {
+		return fmt.Errorf("reserve %q: expected a host pattern with an optional :port, and no scheme", r.Upstream)
+	}
+	var errs []error
+	for _, namespace := range r.Namespaces {
+		errs = append(errs, checkLabel("reserve: namespace", namespace))
+	}
+	return errors.Join(errs...)
+}
+
+// covers errs towards yes: an address that is only known per request, or a port
+// that DNS supplies, could be the reserved one.
+func (r Reservation) covers(address string) bool {
+	if strings.Contains(address, "{") {
+		return true
+	}
+	pattern, wantPort := r.split()
+	host, port, err := net.SplitHostPort(address)
+	matches, _ := path.Match(pattern, host) // check has seen the pattern
+	return err == nil && matches && (wantPort == "" || port == "" || port == wantPort)
+}
+
+// withdrawal returns why a namespace may not front the addresses, or nil. Of
+// several reservations that cover an address, each must list the namespace.
+func withdrawal(reservations []Reservation, namespace string, addresses []string) *card.Withheld {
+	for _, r := range reservations {
+		if i := slices.IndexFunc(addresses, r.covers); i >= 0 && !slices.Contains(r.Namespaces, namespace) {
+			return &card.Withheld{
+				Reason: fmt.Sprintf("its upstream %s is reserved for other namespaces by `reserve %s`", addresses[i], r.Upstream),
+				Remedy: fmt.Sprintf("ask the upstream's owners to add %s to that line", namespace),
+			}
+		}
+	}
+	return nil
+}

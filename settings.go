@@ -1,0 +1,140 @@
+package caddya2a
+
+import (
+	"cmp"
+	"net/http"
+	"slices"
+
+	"github.com/caddyserver/caddy/v2"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+)
+
+// Settings can stand on the gateway, a namespace or an agent. The nearest wins,
+// setting by setting, except that policies add up.
+type Settings struct {
+	// Routes that authenticate the caller, run in order before the body is
+	// read. An empty list undoes an inherited one.
+	Authenticate caddyhttp.RouteList `json:"authenticate,omitzero"`
+
+	// Who the caller is. Default: {http.auth.user.id}.
+	Principal *Principal `json:"principal,omitempty"`
+
+	// Admit callers without credentials. They share one principal, and cannot
+	// list tasks.
+	Anonymous *bool `json:"anonymous,omitempty"`
+
+	// Routes that may deny a call, run in order once it is known: the
+	// gateway's, then the namespace's, then the agent's.
+	Policy caddyhttp.RouteList `json:"policy,omitempty"`
+
+	// What the agent gets besides X-A2A-Principal. Default: nothing.
+	Credentials *Credentials `json:"credentials,omitempty"`
+
+	// How tasks and contexts are kept to their owners.
+	Ownership *Ownership `json:"ownership,omitempty"`
+
+	// How the agent's card is fetched and published.
+	Card *Card `json:"card,omitempty"`
+}
+
+// Principal says who a caller is.
+type Principal struct {
+	// One or more values with placeholders, kept as a tuple. A call gets 401 if
+	// any placeholder is unset or empty.
+	Values []string `json:"values,omitempty"`
+
+	// Accept values that come from the request itself, because a proxy in
+	// front of Caddy guarantees them.
+	Trusted bool `json:"trusted,omitempty"`
+}
+
+// Credentials says what an agent gets besides X-A2A-Principal.
+type Credentials struct {
+	// "none" forwards neither Authorization nor cookies, "bearer" a bearer token
+	// only, and "passthrough" everything. "static" sends header and value.
+	Mode string `json:"mode,omitempty"`
+
+	// The header that "static" sets.
+	Header string `json:"header,omitempty"`
+
+	// Its value, which may hold {env.*} and {file.*}.
+	Value string `json:"value,omitempty"`
+}
+
+// Ownership says how tasks and contexts are kept to their owners.
+type Ownership struct {
+	// "enforce", "observe" (record and log, refuse nothing) or "off".
+	// Default: "enforce".
+	Mode string `json:"mode,omitempty"`
+
+	// The name that records are kept under, on an agent only. Setting it keeps
+	// them across a rename. Default: namespace/name.
+	Scope string `json:"scope,omitempty"`
+
+	// "claim" gives a context id that a client invents to the first caller who
+	// sends in it. "deny" accepts only ids that the agent issued.
+	// Default: "claim".
+	ClientContexts string `json:"client_contexts,omitempty"`
+}
+
+// Card says how an agent's card is fetched and published.
+type Card struct {
+	// The path and query of the card at the upstream, on an agent only.
+	// Default: search the well-known names.
+	Path string `json:"path,omitempty"`
+
+	// A file to read the card from instead, on an agent only.
+	File string `json:"file,omitempty"`
+
+	// Headers for fetching the card, never used on a call. Values may hold
+	// {env.*} and {file.*}.
+	Headers map[string]string `json:"headers,omitempty"`
+
+	// How often to fetch the card. Default: 1m.
+	Refresh caddy.Duration `json:"refresh,omitempty"`
+
+	// Withhold a card rather than edit it.
+	Verbatim *bool `json:"verbatim,omitempty"`
+
+	// Edit a signed card and serve it unsigned, rather than withhold it.
+	DropSignature *bool `json:"drop_signature,omitempty"`
+}
+
+func valueOf[T any](pointer *T) (value T) {
+	if pointer != nil {
+		value = *pointer
+	}
+	return value
+}
+
+// over returns s with what it leaves unset taken from outer. Ownership and Card
+// are never nil in the result.
+func (s Settings) over(outer Settings) Settings {
+	if s.Authenticate == nil {
+		s.Authenticate = outer.Authenticate
+	}
+	s.Policy = slices.Concat(outer.Policy, s.Policy)
+	s.Principal = cmp.Or(s.Principal, outer.Principal)
+	s.Anonymous = cmp.Or(s.Anonymous, outer.Anonymous)
+	s.Credentials = cmp.Or(s.Credentials, outer.Credentials)
+
+	ownership, outerOwnership := valueOf(s.Ownership), valueOf(outer.Ownership)
+	ownership.Mode = cmp.Or(ownership.Mode, outerOwnership.Mode)
+	ownership.ClientContexts = cmp.Or(ownership.ClientContexts, outerOwnership.ClientContexts)
+
+	card, outerCard := valueOf(s.Card), valueOf(outer.Card)
+	card.Refresh = cmp.Or(card.Refresh, outerCard.Refresh)
+	card.Verbatim = cmp.Or(card.Verbatim, outerCard.Verbatim)
+	card.DropSignature = cmp.Or(card.DropSignature, outerCard.DropSignature)
+	if len(outerCard.Headers) > 0 {
+		headers := map[string]string{}
+		for _, level := range []map[string]string{outerCard.Headers, card.Headers} {
+			for name, value := range level {
+				headers[http.CanonicalHeaderKey(name)] = value
+			}
+		}
+		card.Headers = headers
+	}
+	s.Ownership, s.Card = &ownership, &card
+	return s
+}

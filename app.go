@@ -38,6 +38,9 @@ type App struct {
 	// a context that has expired, so by default they are kept for good.
 	ContextRetention caddy.Duration `json:"context_retention,omitempty"`
 
+	// What the management API's fetch-card may reach.
+	FetchCard *FetchCard `json:"fetch_card,omitempty"`
+
 	fleet *fleet.Fleet
 }
 
@@ -72,11 +75,16 @@ func (app *App) Provision(ctx caddy.Context) error {
 		Observe:          telemetry.ObserveStore,
 	}), log)
 
-	events, err := ctx.App("events")
+	if app.fleet.FetchCard, err = valueOf(app.FetchCard).settings(); err != nil {
+		return err
+	}
+	eventsApp, err := ctx.App("events")
 	if err != nil {
 		return err
 	}
-	if err := events.(*caddyevents.App).On("stopping", streamEnder{}); err != nil {
+	events := eventsApp.(*caddyevents.App)
+	app.fleet.Emit = func(name string, data map[string]any) { events.Emit(ctx, name, data) }
+	if err := events.On("stopping", streamEnder{}); err != nil {
 		return err
 	}
 	return telemetry.Register(ctx.GetMetricsRegistry(), app.fleet)

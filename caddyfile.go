@@ -25,6 +25,10 @@ func init() {
 //		store file [<path>] | redis <url>
 //		retention <duration>
 //		context_retention <duration>
+//		fetch_card {
+//			allow <cidr|host>...
+//			timeout <duration>
+//		}
 //	}
 func parseApp(d *caddyfile.Dispenser, existing any) (any, error) {
 	d.Next()
@@ -51,6 +55,9 @@ func parseApp(d *caddyfile.Dispenser, existing any) (any, error) {
 			return syntax.Duration(d, &app.Retention)
 		case "context_retention":
 			return syntax.Duration(d, &app.ContextRetention)
+		case "fetch_card":
+			app.FetchCard = new(FetchCard)
+			return app.FetchCard.parse(d)
 		}
 		return syntax.Unknown(d, "the a2a global option")
 	})
@@ -83,6 +90,7 @@ type identified struct {
 //		max_buffered <size>
 //		max_streams <count>
 //		heartbeat <interval>
+//		signing_key <pem or jwk file>...
 //		webhooks [off] {
 //			allow <cidr|host>...
 //			relay
@@ -149,6 +157,8 @@ func (p *parser) gatewaySetting(name string) (err error) {
 		err = p.maxStreams()
 	case "heartbeat":
 		err = syntax.Duration(d, &h.Heartbeat)
+	case "signing_key":
+		err = syntax.List(d, "<pem or jwk file>...", &h.SigningKeys)
 	case "webhooks":
 		err = p.webhooks()
 	case "reserve":

@@ -13,7 +13,7 @@ import (
 //	principal <value>... [trusted]
 //	anonymous [off]
 //	policy { <directives> }
-//	credentials none | bearer | passthrough | static <header> <value>
+//	credentials none | bearer | passthrough | static <header> <value> | exchange { … }
 //	ownership [enforce|observe|off] {
 //		scope <name>
 //		client_contexts claim|deny
@@ -24,6 +24,8 @@ import (
 //		refresh <interval>
 //		verbatim [off]
 //		drop_signature [off]
+//		trust <jwks file or https url>
+//		security basic | bearer | oidc <issuer>
 //	}
 func (p *parser) sharedSetting(s *Settings, block string) (err error) {
 	at := p.Token()
@@ -53,7 +55,7 @@ func (p *parser) sharedSetting(s *Settings, block string) (err error) {
 }
 
 func (p *parser) credentials() (*Credentials, error) {
-	const usage = "none | bearer | passthrough | static <header> <value>"
+	const usage = "none | bearer | passthrough | static <header> <value> | exchange { … }"
 	args, err := syntax.Args(p.Dispenser, 1, 3, usage)
 	if err != nil {
 		return nil, err
@@ -61,6 +63,9 @@ func (p *parser) credentials() (*Credentials, error) {
 	switch static := handlers.CredentialsMode(args[0]) == handlers.CredentialsStatic; {
 	case static && len(args) == 3:
 		return &Credentials{Mode: args[0], Header: args[1], Value: args[2]}, nil
+	case handlers.CredentialsMode(args[0]) == handlers.CredentialsExchange && len(args) == 1:
+		credentials := &Credentials{Mode: args[0], Exchange: new(Exchange)}
+		return credentials, credentials.Exchange.parse(p.Dispenser)
 	case !static && len(args) == 1:
 		return &Credentials{Mode: args[0]}, nil
 	}
@@ -114,6 +119,11 @@ func (p *parser) card() (*Card, error) {
 			return syntax.Switch(d, &card.Verbatim)
 		case "drop_signature":
 			return syntax.Switch(d, &card.DropSignature)
+		case "trust":
+			return syntax.Text(d, "<jwks file or https url>", &card.Trust)
+		case "security":
+			card.Security = new(Security)
+			return card.Security.parse(d)
 		}
 		return syntax.Unknown(d, "card")
 	})

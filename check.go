@@ -117,18 +117,22 @@ func checkHeaderName(what, name string) error {
 func (c *Credentials) check() error {
 	mode := handlers.CredentialsMode(c.Mode)
 	switch {
+	case (mode == handlers.CredentialsExchange) != (c.Exchange != nil):
+		return errors.New("credentials exchange, and no other mode, needs the exchange settings")
+	case c.Exchange != nil && c.Header == "" && c.Value == "":
+		return c.Exchange.check()
 	case mode == handlers.CredentialsStatic && c.Value != "":
 		return checkHeaderName("credentials static", c.Header)
 	case mode == handlers.CredentialsStatic || c.Header != "" || c.Value != "":
 		return errors.New("credentials static, and no other mode, needs a header and a value")
 	}
-	return checkChoice("credentials", cmp.Or(c.Mode, "unset"), handlers.CredentialsNone, handlers.CredentialsBearer, handlers.CredentialsPassthrough, handlers.CredentialsStatic)
+	return checkChoice("credentials", cmp.Or(c.Mode, "unset"), handlers.CredentialsNone, handlers.CredentialsBearer, handlers.CredentialsPassthrough, handlers.CredentialsStatic, handlers.CredentialsExchange)
 }
 
 const shortestRefresh = 10 * time.Millisecond
 
 func (c Card) check() error {
-	var errs []error
+	errs := []error{c.checkTrust()}
 	if path, query, _ := strings.Cut(c.Path, "?"); c.Path != "" {
 		_, err := cleanPath("card path", path)
 		if errs = append(errs, err); strings.ContainsAny(query, "# ") {

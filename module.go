@@ -52,6 +52,10 @@ type Handler struct {
 	// Default: off.
 	Heartbeat caddy.Duration `json:"heartbeat,omitempty"`
 
+	// Private keys, as PEM or JWK files, for signing the cards that the gateway
+	// edits. The first signs, and all are published at {prefix}/_jwks.
+	SigningKeys []string `json:"signing_keys,omitempty"`
+
 	// Where push notifications may go. Default: public https addresses.
 	Webhooks *Webhooks `json:"webhooks,omitempty"`
 

@@ -43,6 +43,7 @@ type provisioner struct {
 	config handlers.Config
 	// warnings name the agents that each applies to.
 	warnings map[string][]string
+	trust    trustProvisioner
 }
 
 // Provision checks the config and sets the gateway up. It reaches no agent and
@@ -58,6 +59,9 @@ func (h *Handler) Provision(ctx caddy.Context) error {
 	}
 	p := provisioner{Handler: h, ctx: ctx, warnings: map[string][]string{}}
 	if err := p.gatewayConfig(app.(*App)); err != nil {
+		return err
+	}
+	if err := p.loadSigningKeys(); err != nil {
 		return err
 	}
 	// Provisioning a route consumes its JSON, so the ids are taken first.
@@ -185,6 +189,12 @@ func (p *provisioner) warn(agent, warning string) {
 
 func (p *provisioner) credentials(agent string, c Credentials) (handlers.Credentials, error) {
 	credentials := handlers.Credentials{Mode: cmp.Or(handlers.CredentialsMode(c.Mode), handlers.CredentialsNone)}
+	if c.Exchange != nil {
+		var err error
+		if credentials.Exchange, err = c.Exchange.exchanger(agent); err != nil {
+			return credentials, fmt.Errorf("credentials exchange: %w", err)
+		}
+	}
 	if credentials.Mode == handlers.CredentialsStatic {
 		credentials.Header, credentials.Value = http.CanonicalHeaderKey(c.Header), secret.Template(c.Value)
 		if _, err := credentials.Value.Resolve(); err != nil {
@@ -227,7 +237,8 @@ func (p *provisioner) cards(plan plan, settings Settings, base string, proxy *up
 		how = append(how, string(fromFile.Raw))
 	}
 	config.SourceID = digest(how...)
-	return config, nil
+	err := p.addTrust(&config, c)
+	return config, err
 }
 
 func digest(parts ...string) string {

@@ -52,6 +52,7 @@ type Principal struct {
 type Credentials struct {
 	// "none" forwards neither Authorization nor cookies, "bearer" a bearer token
 	// only, and "passthrough" everything. "static" sends header and value.
+	// "exchange" sends a token that was obtained for the caller's own.
 	Mode string `json:"mode,omitempty"`
 
 	// The header that "static" sets.
@@ -59,6 +60,9 @@ type Credentials struct {
 
 	// Its value, which may hold {env.*} and {file.*}.
 	Value string `json:"value,omitempty"`
+
+	// The token service for "exchange".
+	Exchange *Exchange `json:"exchange,omitempty"`
 }
 
 // Ownership says how tasks and contexts are kept to their owners.
@@ -98,6 +102,12 @@ type Card struct {
 
 	// Edit a signed card and serve it unsigned, rather than withhold it.
 	DropSignature *bool `json:"drop_signature,omitempty"`
+
+	// A JWKS file or https URL. A card that none of its keys signed is withheld.
+	Trust string `json:"trust,omitempty"`
+
+	// What an edited card tells clients to send. Default: what the agent's says.
+	Security *Security `json:"security,omitempty"`
 }
 
 func valueOf[T any](pointer *T) (value T) {
@@ -126,6 +136,8 @@ func (s Settings) over(outer Settings) Settings {
 	card.Refresh = cmp.Or(card.Refresh, outerCard.Refresh)
 	card.Verbatim = cmp.Or(card.Verbatim, outerCard.Verbatim)
 	card.DropSignature = cmp.Or(card.DropSignature, outerCard.DropSignature)
+	card.Trust = cmp.Or(card.Trust, outerCard.Trust)
+	card.Security = cmp.Or(card.Security, outerCard.Security)
 	if len(outerCard.Headers) > 0 {
 		headers := map[string]string{}
 		for _, level := range []map[string]string{outerCard.Headers, card.Headers} {

@@ -28,6 +28,8 @@ type Config struct {
 	// Ledger keeps the last good card over a restart.
 	Ledger *ledger.Ledger
 	Log    *zap.Logger
+	// Emit emits a Caddy event.
+	Emit func(name string, data map[string]any)
 }
 
 // Entry is one agent's card under one config.

@@ -17,6 +17,7 @@ import (
 	"github.com/caddya2a/caddy-a2a/internal/card"
 	"github.com/caddya2a/caddy-a2a/internal/cardcache"
 	"github.com/caddya2a/caddy-a2a/internal/ledger"
+	"github.com/caddya2a/caddy-a2a/internal/outbound"
 )
 
 // Agent is an agent as the whole process knows it.
@@ -49,13 +50,22 @@ func (a *Agent) Snapshot() *cardcache.Snapshot {
 // Fleet is the agents of one config. Agents are added while the config is
 // provisioned, and only read after that.
 type Fleet struct {
-	Ledger *ledger.Ledger
+	Ledger    *ledger.Ledger
+	FetchCard FetchCard
+	// Emit emits a Caddy event, and returns when its handlers have run.
+	Emit func(name string, data map[string]any)
 
 	log      *zap.Logger
 	agents   map[string]*Agent
 	upstream map[string]placed // by address and base path
 	stop     context.CancelFunc
 	stopped  sync.WaitGroup
+}
+
+// FetchCard says what the management API may fetch a card from.
+type FetchCard struct {
+	Allowed outbound.Policy
+	Timeout time.Duration
 }
 
 type placed struct {
@@ -104,7 +114,7 @@ func (f *Fleet) Add(d Definition) (*Agent, error) {
 		if previous != nil {
 			cards = previous.Cards
 		}
-		d.Cards.Ledger, d.Cards.Log = f.Ledger, f.log
+		d.Cards.Ledger, d.Cards.Log, d.Cards.Emit = f.Ledger, f.log, f.Emit
 		agent.Cards, agent.Presence = cardcache.New(d.Cards, cards), enter(agent.Name)
 	}
 	f.agents[agent.Name] = agent

@@ -1,0 +1,58 @@
+package caddya2a
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/caddyserver/caddy/v2"
+	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
+
+	"github.com/caddya2a/caddy-a2a/internal/fleet"
+	"github.com/caddya2a/caddy-a2a/internal/outbound"
+	"github.com/caddya2a/caddy-a2a/internal/syntax"
+)
+
+const defaultFetchTimeout = 10 * time.Second
+
+// FetchCard says what the management API's fetch-card may reach.
+type FetchCard struct {
+	// Addresses, CIDR ranges and host names ("*." for all below one) to allow
+	// besides public addresses.
+	Allow []string `json:"allow,omitempty"`
+
+	// The deadline for one whole search, DNS included. Default: 10s.
+	Timeout caddy.Duration `json:"timeout,omitempty"`
+}
+
+func (f *FetchCard) parse(d *caddyfile.Dispenser) error {
+	at := d.Token()
+	if _, err := syntax.Args(d, 0, 0, "{ … }"); err != nil {
+		return err
+	}
+	if err := syntax.Block(d, []string{"allow"}, func(name string) error {
+		switch name {
+		case "allow":
+			return syntax.List(d, "<cidr|host>...", &f.Allow)
+		case "timeout":
+			return syntax.Duration(d, &f.Timeout)
+		}
+		return syntax.Unknown(d, "fetch_card")
+	}); err != nil {
+		return err
+	}
+	_, err := f.settings()
+	return errorAt(at, err)
+}
+
+func (f FetchCard) settings() (fleet.FetchCard, error) {
+	allowed, err := outbound.NewPolicy(f.Allow)
+	if f.Timeout < 0 {
+		err = errors.New("timeout must be positive")
+	}
+	if err != nil {
+		return fleet.FetchCard{}, fmt.Errorf("fetch_card: %w", err)
+	}
+	return fleet.FetchCard{Allowed: allowed, Timeout: cmp.Or(time.Duration(f.Timeout), defaultFetchTimeout)}, nil
+}

@@ -15,7 +15,8 @@ import (
 	"github.com/caddya2a/caddy-a2a/internal/ledger"
 	"github.com/caddya2a/caddy-a2a/internal/telemetry"
 	"github.com/caddya2a/caddy-a2a/ownership"
-	_ "github.com/caddya2a/caddy-a2a/ownership/filestore" // the default store
+	_ "github.com/caddya2a/caddy-a2a/ownership/filestore"  // the default store
+	_ "github.com/caddya2a/caddy-a2a/ownership/redisstore" // one build has both
 )
 
 func init() {

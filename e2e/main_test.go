@@ -26,6 +26,8 @@ import (
 
 	caddycmd "github.com/caddyserver/caddy/v2/cmd"
 	_ "github.com/caddyserver/caddy/v2/modules/standard"
+
+	_ "github.com/caddya2a/caddy-a2a"
 )
 
 // patience bounds every wait. It is long because only a failing test uses it up.

@@ -1,0 +1,96 @@
+package main
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/binary"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/google/uuid"
+)
+
+// What a message's text can ask of the agent.
+const (
+	askEvents   = "events"
+	askIdle     = "idle"
+	askArtifact = "artifact"
+
+	eventsPerStream = 2000
+	artifactSize    = 100_000_000
+)
+
+// seededID is a random-looking UUID, as most agents issue, that can be found again.
+func seededID(n uint64) string {
+	sum := sha256.Sum256(binary.BigEndian.AppendUint64(nil, n))
+	return uuid.UUID(sum[:16]).String()
+}
+
+// A task is about 560 bytes, of which the artifact's text stands between these.
+const (
+	taskStart = `{"id":%q,"contextId":%q,"status":{"state":"TASK_STATE_COMPLETED","timestamp":"2026-01-01T00:00:00Z"},` +
+		`"history":[{"messageId":"m1","role":"ROLE_USER","parts":[{"text":"What is the weather like?"}]}],"artifacts":[{"artifactId":"a1","parts":[{"text":"`
+	taskEnd  = `"}]}]}`
+	envelope = `{"jsonrpc":"2.0","id":1,"result":`
+)
+
+var answerText = strings.Repeat("sunny ", 35)
+
+// serveAgent does as little as an agent can, so that the proxy's cost shows.
+func serveAgent(addr string) error {
+	card := fmt.Sprintf(`{"name":"Bench","description":%q,"version":"1","capabilities":{"streaming":true},"skills":[{"id":"s","name":"S","description":%q,"tags":["t"]}],`+
+		`"supportedInterfaces":[{"url":"http://%s/","protocolBinding":"JSONRPC","protocolVersion":"1.0"}]}`, answerText, answerText, addr)
+	server := http.Server{Addr: addr, ReadHeaderTimeout: time.Minute, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		if r.Method == http.MethodGet {
+			_, _ = io.WriteString(w, card)
+			return
+		}
+		head, _ := io.ReadAll(io.LimitReader(r.Body, 300))
+		_, _ = io.Copy(io.Discard, r.Body)
+		answerCall(w, r, head)
+	})}
+	return server.ListenAndServe()
+}
+
+func answerCall(w http.ResponseWriter, r *http.Request, head []byte) {
+	if _, rest, isGet := bytes.Cut(head, []byte(`"params":{"id":"`)); isGet {
+		id, _, _ := bytes.Cut(rest, []byte(`"`))
+		fmt.Fprintf(w, envelope+taskStart+"%s"+taskEnd+"}", id, "context", answerText)
+		return
+	}
+	task, context := seededID(rand.Uint64()), seededID(rand.Uint64())
+	asks := func(what string) bool { return bytes.Contains(head, []byte(`"text":"`+what)) }
+	streams := bytes.Contains(head, []byte("SendStreamingMessage"))
+	if streams {
+		w.Header().Set("Content-Type", "text/event-stream")
+		fmt.Fprint(w, "data: ")
+	}
+	fmt.Fprintf(w, envelope+`{"task":`+taskStart+"%s", task, context, answerText)
+	if asks(askArtifact) {
+		chunk := bytes.Repeat([]byte("x"), artifactSize/1000)
+		for range 1000 {
+			_, _ = w.Write(chunk)
+		}
+	}
+	fmt.Fprint(w, taskEnd+"}}")
+	if !streams {
+		return
+	}
+	flush := http.NewResponseController(w).Flush
+	fmt.Fprint(w, "\n\n")
+	if _ = flush(); asks(askIdle) {
+		<-r.Context().Done()
+		return
+	}
+	event := fmt.Appendf(nil, "data: "+envelope+`{"artifactUpdate":{"taskId":%q,"contextId":%q,"append":true,"artifact":{"artifactId":"a1","parts":[{"text":"a few more words"}]}}}}`+"\n\n", task, context)
+	for range eventsPerStream - 1 {
+		if _, err := w.Write(event); err != nil || flush() != nil {
+			return
+		}
+	}
+}

@@ -1,0 +1,169 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/caddyserver/caddy/v2/caddyconfig"
+	"go.uber.org/zap"
+	"golang.org/x/crypto/bcrypt"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/caddya2a/caddy-a2a/internal/ledger"
+	"github.com/caddya2a/caddy-a2a/ownership/filestore"
+)
+
+const (
+	user, password = "bench", "bench"
+	scope          = "bench/a0"
+	agentPath      = "/a2a/" + scope
+)
+
+var basicAuth = sync.OnceValue(func() string {
+	hash, err := bcrypt.GenerateFromPassword([]byte(password), bcrypt.MinCost)
+	exitOn(err)
+	return fmt.Sprintf("basic_auth {\n%s %s\n}", user, hash)
+})
+
+// startCaddy runs Caddy with site, and waits for readyPath if that is set.
+func (b *bench) startCaddy(global, site, readyPath string) (*process, error) {
+	p := new(process)
+	var err1, err2 error
+	p.addr, err1 = freeAddr()
+	p.admin, err2 = freeAddr()
+	if err := errors.Join(err1, err2); err != nil {
+		return nil, err
+	}
+	caddyfile := fmt.Sprintf("{\nadmin %s\npersist_config off\n%s\n}\nhttp://%s {\nbind 127.0.0.1\n%s\n}\n", p.admin, global, p.addr, site)
+	config, _, err := caddyconfig.GetAdapter("caddyfile").Adapt([]byte(caddyfile), nil)
+	if err != nil {
+		return nil, err
+	}
+	file := filepath.Join(b.dir, p.addr+".json")
+	if p.config, err = config, os.WriteFile(file, config, 0o600); err != nil {
+		return nil, err
+	}
+	return p, p.start(b.self("caddy", "run", "--config", file), func() error {
+		if readyPath == "" {
+			return p.listening()
+		}
+		_, err := fetch(http.MethodGet, "http://"+p.addr+readyPath, "")
+		return err
+	})
+}
+
+func fetch(method, url, body string) ([]byte, error) {
+	r, err := http.NewRequest(method, url, strings.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	r.Header = http.Header{"Content-Type": {"application/json"}, "Cache-Control": {"must-revalidate"}}
+	response, err := http.DefaultClient.Do(r)
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	content, err := io.ReadAll(response.Body)
+	if err == nil && response.StatusCode != http.StatusOK {
+		err = fmt.Errorf("%s: %s: %.300s", url, response.Status, content)
+	}
+	return content, err
+}
+
+// startBare authenticates calls as the gateway does, and like it leaves cards public.
+func (b *bench) startBare(routes int) (*process, error) {
+	site := "@calls method POST\n" + strings.Replace(basicAuth(), "{", "@calls {", 1) + "\n"
+	if routes == 1 {
+		return b.startCaddy("", site+"reverse_proxy "+b.agent.addr, "")
+	}
+	var all strings.Builder
+	for n := range routes {
+		fmt.Fprintf(&all, "reverse_proxy /a2a/bench/a%d* %s\n", n, b.agent.addr)
+	}
+	return b.startCaddy("", site+all.String(), "")
+}
+
+// gateway says how a gateway differs from the usual one.
+type gateway struct {
+	store        string // the arguments of `store`; default: an empty file store
+	authenticate string
+	agents       int
+}
+
+func (b *bench) startGateway(g gateway) (*process, error) {
+	if g.store == "" {
+		dir, err := os.MkdirTemp(b.dir, "store")
+		if err != nil {
+			return nil, err
+		}
+		g.store = "file " + dir
+	}
+	if g.authenticate == "" {
+		g.authenticate = basicAuth()
+	}
+	var site strings.Builder
+	fmt.Fprintf(&site, "a2a {\npublic_url https://agents.example.com\nauthenticate {\n%s\n}\n", g.authenticate)
+	for n := range max(g.agents, 1) {
+		fmt.Fprintf(&site, "agent bench/a%d %s {\nownership {\nscope %s\n}\n}\n", n, b.agent.addr, scope)
+	}
+	return b.startCaddy("a2a {\nstore "+g.store+"\n}", site.String()+"}", "/a2a/_ready")
+}
+
+// startFilled starts a gateway whose store has b.records records: a task and a
+// context for each n below half of that, made as a send makes them.
+func (b *bench) startFilled() (*process, error) {
+	if b.store == "" {
+		b.store = b.dir
+	}
+	dir := filepath.Join(b.store, fmt.Sprint("records-", b.records))
+	// An older store would need a write for each task that is read.
+	if info, err := os.Stat(dir + ".filled"); err != nil || time.Since(info.ModTime()) > 45*time.Minute {
+		if err := errors.Join(os.RemoveAll(dir), b.fill(dir), os.WriteFile(dir+".filled", nil, 0o600)); err != nil {
+			return nil, err
+		}
+	}
+	start := time.Now()
+	p, err := b.startGateway(gateway{store: "file " + dir})
+	if err == nil {
+		fmt.Printf("  the gateway was ready with %d records after %.2f s\n", b.records, time.Since(start).Seconds())
+	}
+	return p, err
+}
+
+func (b *bench) fill(dir string) error {
+	const writers = 512
+	records := ledger.New(ledger.Options{Backend: &filestore.Backend{Path: dir}, Log: zap.NewNop()})
+	records.Hold()
+	var group errgroup.Group
+	for writer := range uint64(writers) {
+		group.Go(func() error {
+			for n := writer; n < uint64(b.records/2); n += writers {
+				access := ledger.Access{Ledger: records, Rules: ledger.Rules{Scope: scope}, Principal: user}
+				if err := access.Bind(context.Background(), seededID(n), seededID(^n), "127.0.0.1:9000"); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	}
+	err := group.Wait()
+	records.Release()
+
+	files, _ := os.ReadDir(dir) // the writes above would have failed
+	var size int64
+	for _, file := range files {
+		if info, err := file.Info(); err == nil {
+			size += info.Size()
+		}
+	}
+	fmt.Printf("Store: %d records take %d bytes each on disk\n", b.records, size/int64(b.records))
+	return err
+}

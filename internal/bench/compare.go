@@ -1,0 +1,147 @@
+package main
+
+import (
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+)
+
+func median(values []float64) float64 { return percentile(values, 50) }
+
+func percentile(values []float64, p int) float64 {
+	return slices.Sorted(slices.Values(values))[len(values)*p/100]
+}
+
+// interleave calls measure for each side in each round, in alternating order,
+// and returns the results by side.
+func (b *bench) interleave(sides int, measure func(side int) (float64, error)) ([][]float64, error) {
+	results := make([][]float64, sides)
+	for round := range b.rounds {
+		for turn := range sides {
+			if round%2 == 1 {
+				turn = sides - 1 - turn
+			}
+			value, err := measure(turn)
+			if err != nil {
+				return nil, err
+			}
+			results[turn] = append(results[turn], value)
+		}
+	}
+	return results, nil
+}
+
+// goal is a row's target and aim, as ratios. The zero goal is none.
+type goal struct{ target, aim float64 }
+
+// printRatio prints the median of the rounds' own ratios, of the last side to
+// the one before it.
+func printRatio(results [][]float64, g goal) {
+	base, measured := results[len(results)-2], results[len(results)-1]
+	ratios := make([]float64, len(base))
+	for i := range ratios {
+		ratios[i] = measured[i] / base[i]
+	}
+	fmt.Printf("  ratio %.2f (rounds %.2f to %.2f)%s\n", median(ratios), slices.Min(ratios), slices.Max(ratios), g.verdict(median(ratios)))
+}
+
+func (g goal) verdict(value float64) string {
+	if g == (goal{}) {
+		return ""
+	}
+	met := func(limit float64) string {
+		if higherIsBetter := g.aim > g.target; higherIsBetter == (value >= limit) {
+			return "met"
+		}
+		return "MISSED"
+	}
+	return fmt.Sprintf("; target %g %s, aim %g %s", g.target, met(g.target), g.aim, met(g.aim))
+}
+
+// throughput compares the last side with the one before it.
+func (b *bench) throughput(name string, g goal, connections int, do work, sides ...side) error {
+	cpu := make([][]float64, len(sides))
+	for i := range sides {
+		if sides[i].work == nil {
+			sides[i].work = do
+		}
+		if _, _, err := sides[i].drive(connections, b.roundTime/2); err != nil { // warms it up
+			return err
+		}
+	}
+	rates, err := b.interleave(len(sides), func(i int) (float64, error) {
+		rate, used, err := sides[i].drive(connections, b.roundTime)
+		cpu[i] = append(cpu[i], used)
+		return rate, err
+	})
+	if err != nil {
+		return err
+	}
+	for i, s := range sides {
+		memory, err := s.memory("RssAnon")
+		if err != nil {
+			return err
+		}
+		fmt.Printf("  %-14s %9.0f /s %9.1f µs of CPU each %6.0f MB\n", s.name, median(rates[i]), median(cpu[i]), memory/1e6)
+	}
+	printRatio(rates, g)
+	return b.writeProfile(name, sides[len(sides)-1], connections)
+}
+
+func (b *bench) writeProfile(name string, s side, connections int) error {
+	if b.profile == "" {
+		return nil
+	}
+	var group errgroup.Group
+	group.Go(func() error {
+		_, _, err := s.drive(connections, profileTime)
+		return err
+	})
+	group.Go(func() error {
+		profile, err := fetch(http.MethodGet, fmt.Sprintf("http://%s/debug/pprof/profile?seconds=%.0f", s.admin, profileTime.Seconds()), "")
+		if err != nil {
+			return err
+		}
+		return os.WriteFile(filepath.Join(b.profile, name+".pprof"), profile, 0o600)
+	})
+	return group.Wait()
+}
+
+const profileTime = 6 * time.Second
+
+// starter starts one side's process.
+type starter func() (*process, error)
+
+// with runs measure on processes that it starts and stops.
+func with(first, second starter, measure func(first, second *process) error) error {
+	one, err := first()
+	if err != nil {
+		return err
+	}
+	defer one.stop()
+	two, err := second()
+	if err != nil {
+		return err
+	}
+	defer two.stop()
+	return measure(one, two)
+}
+
+func (b *bench) bare() (*process, error) { return b.startBare(1) }
+
+func (b *bench) gateway(g gateway) starter {
+	return func() (*process, error) { return b.startGateway(g) }
+}
+
+// againstBare runs measure on the agent itself, bare reverse_proxy and a gateway.
+func (b *bench) againstBare(title string, start starter, measure func(sides ...side) error) error {
+	fmt.Println(title)
+	return with(b.bare, start, func(bare, gateway *process) error {
+		return measure(side{name: "direct", process: b.agent}, side{name: "reverse_proxy", process: bare}, side{name: "gateway", process: gateway})
+	})
+}

@@ -1,0 +1,165 @@
+package main
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/base64"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// client is one connection. It is leaner than net/http's client, which would
+// take processor time from both sides and so flatter the ratios.
+type client struct {
+	net.Conn
+	reader        *bufio.Reader
+	authorization string
+	buffer        []byte
+}
+
+var basicCredentials = "Basic " + base64.StdEncoding.EncodeToString([]byte(user+":"+password))
+
+func dial(addr, authorization string) (*client, error) {
+	conn, err := net.Dial("tcp", addr)
+	if err != nil {
+		return nil, err
+	}
+	return &client{Conn: conn, reader: bufio.NewReader(conn), authorization: authorization}, conn.SetDeadline(time.Now().Add(5 * time.Minute))
+}
+
+// open sends a request, a GET if it has no body, and returns the reply's body.
+func (c *client) open(path, body string) (io.ReadCloser, error) {
+	verb := http.MethodPost
+	if body == "" {
+		verb = http.MethodGet
+	}
+	c.buffer = fmt.Appendf(c.buffer[:0], "%s %s HTTP/1.1\r\nHost: %s\r\nAuthorization: %s\r\nA2A-Version: 1.0\r\nContent-Type: application/json\r\nAccept-Encoding: gzip\r\nUser-Agent: bench\r\nContent-Length: %d\r\n\r\n",
+		verb, path, c.RemoteAddr(), c.authorization, len(body))
+	c.buffer = append(c.buffer, body...)
+	if _, err := c.Write(c.buffer); err != nil {
+		return nil, err
+	}
+	response, err := http.ReadResponse(c.reader, nil)
+	if err != nil {
+		return nil, err
+	}
+	if response.StatusCode != http.StatusOK {
+		text, _ := io.ReadAll(io.LimitReader(response.Body, 300))
+		return nil, fmt.Errorf("%s: %s", response.Status, text)
+	}
+	return response.Body, nil
+}
+
+// expect returns a reply that holds want: a fast refusal is no result.
+func (c *client) expect(path, body, want string) ([]byte, error) {
+	reply, err := c.open(path, body)
+	if err != nil {
+		return nil, err
+	}
+	content := bytes.NewBuffer(c.buffer[:0])
+	if _, err = content.ReadFrom(reply); err == nil && !bytes.Contains(content.Bytes(), []byte(want)) {
+		err = fmt.Errorf("the reply lacks %s: %.300s", want, content)
+	}
+	c.buffer = content.Bytes()
+	return c.buffer, err
+}
+
+func sendBody(method, text string) string {
+	return `{"jsonrpc":"2.0","id":1,"method":"` + method + `","params":{"message":{"messageId":"m1","role":"ROLE_USER","parts":[{"text":"` + text + `"}]}}}`
+}
+
+func (c *client) get(path, task string) error {
+	_, err := c.expect(path, `{"jsonrpc":"2.0","id":1,"method":"GetTask","params":{"id":"`+task+`"}}`, `"result":{"id":"`+task)
+	return err
+}
+
+// send returns the new task's id.
+func (c *client) send(body string) (string, error) {
+	const before, idLength = `"result":{"task":{"id":"`, 36
+	reply, err := c.expect(agentPath, body, before)
+	if err != nil {
+		return "", err
+	}
+	_, rest, _ := bytes.Cut(reply, []byte(before))
+	return string(rest[:idLength]), nil
+}
+
+// stream reads a whole reply without keeping it, and counts its bytes and lines.
+func (c *client) stream(body string) (size, lines int, err error) {
+	reply, err := c.open(agentPath, body)
+	if err != nil {
+		return 0, 0, err
+	}
+	buffer := make([]byte, 32<<10)
+	for err == nil {
+		var n int
+		n, err = reply.Read(buffer)
+		size, lines = size+n, lines+bytes.Count(buffer[:n], []byte("\n"))
+	}
+	if err == io.EOF {
+		err = nil
+	}
+	return size, lines, err
+}
+
+// work does one request, and returns how many units that was.
+type work func(*client) (int, error)
+
+// side is one of the things that are compared.
+type side struct {
+	name string
+	*process
+	authorization string // default: basic
+	work          work   // default: the comparison's
+}
+
+func (s side) dial() (*client, error) {
+	if s.authorization == "" {
+		return dial(s.addr, basicCredentials)
+	}
+	return dial(s.addr, s.authorization)
+}
+
+// drive keeps connections busy, and returns the units a second and the side's
+// processor time for each, in microseconds.
+func (s side) drive(connections int, d time.Duration) (rate, cpu float64, err error) {
+	before, err := s.cpu()
+	if err != nil {
+		return 0, 0, err
+	}
+	var units atomic.Int64
+	var group errgroup.Group
+	start := time.Now()
+	for range connections {
+		group.Go(func() error {
+			c, err := s.dial()
+			if err != nil {
+				return err
+			}
+			defer c.Close()
+			for first := true; first || time.Since(start) < d; first = false {
+				n, err := s.work(c)
+				if err != nil {
+					return err
+				}
+				units.Add(int64(n))
+			}
+			return nil
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return 0, 0, fmt.Errorf("%s: %w", s.name, err)
+	}
+	elapsed := time.Since(start)
+	after, err := s.cpu()
+	return float64(units.Load()) / elapsed.Seconds(), float64((after - before).Microseconds()) / float64(units.Load()), err
+}
+
+var usualSend = sendBody("SendMessage", strings.Repeat("word ", 170))

@@ -1,0 +1,109 @@
+// Command bench measures what the gateway adds to a call. It runs one upstream
+// directly, behind bare reverse_proxy and behind the gateway, in interleaved
+// rounds, and checks every reply. It reads /proc, so it needs Linux.
+package main
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	caddycmd "github.com/caddyserver/caddy/v2/cmd"
+	_ "github.com/caddyserver/caddy/v2/modules/standard"
+
+	_ "github.com/caddya2a/caddy-a2a"
+)
+
+// roleVariable makes this program the agent or Caddy, so that one build serves.
+const roleVariable = "A2A_BENCH_ROLE"
+
+// bench is one run's settings and processes.
+type bench struct {
+	rounds, records, streams, agents int
+	roundTime                        time.Duration
+	dir, store, profile              string
+
+	agent *process
+}
+
+type row struct {
+	name    string
+	measure func(*bench) error
+}
+
+var rows = []row{
+	{"get", (*bench).getTask},
+	{"send", (*bench).sendMessage},
+	{"events", (*bench).events},
+	{"cards", (*bench).cards},
+	{"idle", (*bench).idleStreams},
+	{"agents", (*bench).manyAgents},
+	{"artifact", (*bench).artifact},
+	{"reload", (*bench).reload},
+	{"latency", (*bench).latency},
+	{"bodies", (*bench).bodies},
+	{"oidc", (*bench).oidc},
+	{"redis", (*bench).redis},
+}
+
+func main() {
+	switch os.Getenv(roleVariable) {
+	case "caddy":
+		caddycmd.Main()
+	case "agent":
+		exitOn(serveAgent(os.Args[1]))
+	default:
+		exitOn(run())
+	}
+}
+
+func exitOn(err error) {
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func run() (err error) {
+	var names []string
+	for _, r := range rows {
+		names = append(names, r.name)
+	}
+	b := new(bench)
+	only := flag.String("rows", strings.Join(names, ","), "the rows to measure")
+	flag.IntVar(&b.rounds, "rounds", 5, "interleaved rounds for each row")
+	flag.DurationVar(&b.roundTime, "time", 2*time.Second, "length of a round")
+	flag.IntVar(&b.records, "records", 1_000_000, "records in the store")
+	flag.IntVar(&b.streams, "streams", 5000, "idle streams")
+	flag.IntVar(&b.agents, "agents", 5000, "agents in the large fleet; the reload has a fifth of them")
+	flag.StringVar(&b.store, "store", "", "keep the filled store in this directory for the next run")
+	flag.StringVar(&b.profile, "profile", "", "write the gateway's CPU profiles, as <row>.pprof, to this directory")
+	flag.Parse()
+	chosen := strings.Split(*only, ",")
+	if i := slices.IndexFunc(chosen, func(name string) bool { return !slices.Contains(names, name) }); i >= 0 {
+		return fmt.Errorf("no row %q: choose from %s", chosen[i], strings.Join(names, ","))
+	}
+	if b.rounds < 1 || b.records < 2 || b.streams < 1 || b.agents < 5 || b.roundTime <= 0 {
+		return fmt.Errorf("the counts must be positive, with at least 2 records and 5 agents")
+	}
+
+	if b.dir, err = os.MkdirTemp("", "a2a-bench-"); err != nil {
+		return err
+	}
+	defer os.RemoveAll(b.dir)
+	if b.agent, err = b.startAgent(); err != nil {
+		return err
+	}
+	defer b.agent.stop()
+	for _, r := range rows {
+		if slices.Contains(chosen, r.name) {
+			if err := r.measure(b); err != nil {
+				return fmt.Errorf("%s: %w", r.name, err)
+			}
+		}
+	}
+	return nil
+}

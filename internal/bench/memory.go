@@ -1,0 +1,114 @@
+package main
+
+import (
+	"bufio"
+	"fmt"
+	"os"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// onFresh measures bare reverse_proxy and a gateway, each round in new
+// processes, since one that has grown does not shrink.
+func (b *bench) onFresh(measure func(side) (float64, error)) ([][]float64, error) {
+	return b.interleave(2, func(i int) (float64, error) {
+		p, err := []starter{b.bare, b.gateway(gateway{})}[i]()
+		if err != nil {
+			return 0, err
+		}
+		defer p.stop()
+		s := side{process: p, work: sending(usualSend)}
+		if _, _, err := s.drive(4, 0); err != nil {
+			return 0, err
+		}
+		return measure(s)
+	})
+}
+
+// growth returns how far a figure of /proc/pid/status rises during do.
+func (s side) growth(figure string, do func() error) (float64, error) {
+	const resetPeak = "5"
+	if err := os.WriteFile(s.procPath("clear_refs"), []byte(resetPeak), 0); err != nil {
+		return 0, err
+	}
+	before, err := s.memory(figure)
+	if err != nil {
+		return 0, err
+	}
+	if err := do(); err != nil {
+		return 0, err
+	}
+	after, err := s.memory(figure)
+	return after - before, err
+}
+
+func (b *bench) idleStreams() error {
+	fmt.Printf("Memory for each of %d idle streams\n", b.streams)
+	each, err := b.onFresh(func(s side) (float64, error) {
+		open := make(chan *client, b.streams)
+		defer func() {
+			for len(open) > 0 {
+				_ = (<-open).Close()
+			}
+		}()
+		grown, err := s.growth("RssAnon", func() error {
+			var group errgroup.Group
+			group.SetLimit(32)
+			for range b.streams {
+				group.Go(func() error {
+					c, err := s.dial()
+					if err != nil {
+						return err
+					}
+					open <- c
+					return c.awaitFirstEvent()
+				})
+			}
+			return group.Wait()
+		})
+		return grown / float64(b.streams), err
+	})
+	if err == nil {
+		fmt.Printf("  reverse_proxy %.1f KB, gateway %.1f KB\n", median(each[0])/1e3, median(each[1])/1e3)
+		printRatio(each, goal{1.15, 1.05})
+	}
+	return err
+}
+
+func (c *client) awaitFirstEvent() error {
+	reply, err := c.open(agentPath, sendBody("SendStreamingMessage", askIdle))
+	if err != nil {
+		return err
+	}
+	line, err := bufio.NewReader(reply).ReadString('\n')
+	if err == nil && !strings.Contains(line, `"result":{"task"`) {
+		err = fmt.Errorf("the first event is no task: %.300s", line)
+	}
+	return err
+}
+
+// artifact puts the artifact where the gateway must hold it back: in the reply
+// to a send, before the ids are stored.
+func (b *bench) artifact() error {
+	fmt.Println("Peak memory while a 100 MB artifact passes")
+	peaks, err := b.onFresh(func(s side) (float64, error) {
+		return s.growth("VmHWM", func() error {
+			c, err := s.dial()
+			if err != nil {
+				return err
+			}
+			defer c.Close()
+			size, _, err := c.stream(sendBody("SendMessage", askArtifact))
+			if err == nil && size < artifactSize {
+				err = fmt.Errorf("the reply had %d bytes", size)
+			}
+			return err
+		})
+	})
+	if err == nil {
+		bare, gateway := median(peaks[0])/1e6, median(peaks[1])/1e6
+		fmt.Printf("  reverse_proxy +%.1f MB, gateway +%.1f MB\n  extra %.1f MB%s\n", bare, gateway, gateway-bare, goal{32, 4}.verdict(gateway-bare))
+	}
+	return err
+}

@@ -1,0 +1,108 @@
+package main
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// process is a server that the benchmark started.
+type process struct {
+	addr, admin string
+	config      []byte // Caddy's, as JSON
+	cmd         *exec.Cmd
+	output      bytes.Buffer
+}
+
+func freeAddr() (string, error) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return "", err
+	}
+	return listener.Addr().String(), listener.Close()
+}
+
+// start runs a command and waits until ready has no error.
+func (p *process) start(cmd *exec.Cmd, ready func() error) error {
+	p.cmd, cmd.Stdout, cmd.Stderr = cmd, &p.output, &p.output
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	for deadline := time.Now().Add(3 * time.Minute); ; time.Sleep(20 * time.Millisecond) {
+		err := ready()
+		if err == nil {
+			return nil
+		}
+		if state, _ := p.proc("stat"); time.Now().After(deadline) || strings.Contains(state, ") Z ") {
+			p.stop()
+			return fmt.Errorf("%w\n%s", err, p.output.Bytes()[max(0, p.output.Len()-2000):])
+		}
+	}
+}
+
+func (p *process) listening() error {
+	conn, err := net.Dial("tcp", p.addr)
+	if err != nil {
+		return err
+	}
+	return conn.Close()
+}
+
+func (p *process) stop() {
+	_ = p.cmd.Process.Kill()
+	_ = p.cmd.Wait()
+}
+
+func (b *bench) self(role string, args ...string) *exec.Cmd {
+	cmd := exec.Command("/proc/self/exe", args...)
+	cmd.Env = append(os.Environ(), roleVariable+"="+role, "XDG_DATA_HOME="+b.dir, "XDG_CONFIG_HOME="+b.dir)
+	return cmd
+}
+
+func (b *bench) startAgent() (p *process, err error) {
+	p = new(process)
+	if p.addr, err = freeAddr(); err != nil {
+		return nil, err
+	}
+	return p, p.start(b.self("agent", p.addr), p.listening)
+}
+
+func (p *process) procPath(name string) string {
+	return fmt.Sprintf("/proc/%d/%s", p.cmd.Process.Pid, name)
+}
+
+func (p *process) proc(name string) (string, error) {
+	content, err := os.ReadFile(p.procPath(name))
+	return string(content), err
+}
+
+// cpu returns the processor time that the process has used.
+func (p *process) cpu() (time.Duration, error) {
+	const tick = 10 * time.Millisecond
+	stat, err := p.proc("stat")
+	if err != nil {
+		return 0, err
+	}
+	fields := strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:])
+	user, err1 := strconv.Atoi(fields[11])
+	system, err2 := strconv.Atoi(fields[12])
+	return time.Duration(user+system) * tick, errors.Join(err1, err2)
+}
+
+// memory returns a figure of /proc/pid/status, such as RssAnon, in bytes.
+func (p *process) memory(name string) (float64, error) {
+	status, err := p.proc("status")
+	if err != nil {
+		return 0, err
+	}
+	_, rest, _ := strings.Cut(status, name+":")
+	var kilobytes float64
+	_, err = fmt.Sscan(rest, &kilobytes)
+	return kilobytes * 1024, err
+}

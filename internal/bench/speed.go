@@ -1,0 +1,159 @@
+package main
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"strings"
+	"time"
+)
+
+const connections = 64
+
+// getSeeded reads tasks from all over the store, which is its worst case.
+func (b *bench) getSeeded(c *client) (int, error) {
+	return 1, c.get(agentPath, seededID(rand.Uint64N(uint64(b.records/2))))
+}
+
+func sending(body string) work {
+	return func(c *client) (int, error) {
+		_, err := c.send(body)
+		return 1, err
+	}
+}
+
+// polling returns work that gets tasks which it first creates on that side.
+func (s side) polling() (side, error) {
+	c, err := s.dial()
+	if err != nil {
+		return s, err
+	}
+	defer c.Close()
+	tasks := make([]string, connections)
+	for i := range tasks {
+		if tasks[i], err = c.send(usualSend); err != nil {
+			return s, err
+		}
+	}
+	s.work = func(c *client) (int, error) { return 1, c.get(agentPath, tasks[rand.N(len(tasks))]) }
+	return s, nil
+}
+
+// comparePolling compares two gateways on GetTask.
+func (b *bench) comparePolling(name string, g goal, usual, other side) (err error) {
+	if usual, err = usual.polling(); err != nil {
+		return err
+	}
+	if other, err = other.polling(); err != nil {
+		return err
+	}
+	return b.throughput(name, g, connections, nil, usual, other)
+}
+
+func (b *bench) getTask() error {
+	return b.againstBare("GetTask of random tasks, 64 connections", b.startFilled, func(sides ...side) error {
+		return b.throughput("get", goal{0.85, 0.95}, connections, b.getSeeded, sides...)
+	})
+}
+
+func (b *bench) sendMessage() error {
+	return b.againstBare("SendMessage, each a new task, 64 connections", b.startFilled, func(sides ...side) error {
+		if err := b.throughput("send", goal{0.70, 0.90}, connections, sending(usualSend), sides...); err != nil {
+			return err
+		}
+		// The gateway must really have stored what it was sent.
+		polled, err := sides[len(sides)-1].polling()
+		if err == nil {
+			_, _, err = polled.drive(connections, 0)
+		}
+		return err
+	})
+}
+
+func (b *bench) events() error {
+	return b.againstBare("SSE events, 16 streams", b.gateway(gateway{}), func(sides ...side) error {
+		return b.throughput("events", goal{0.90, 0.98}, 16, func(c *client) (int, error) {
+			_, lines, err := c.stream(sendBody("SendStreamingMessage", askEvents))
+			if err == nil && lines != 2*eventsPerStream {
+				err = fmt.Errorf("the stream had %d lines, not %d", lines, 2*eventsPerStream)
+			}
+			return eventsPerStream, err
+		}, sides...)
+	})
+}
+
+func (b *bench) cards() error {
+	return b.againstBare("Card requests, 64 connections", b.gateway(gateway{}), func(sides ...side) error {
+		return b.throughput("cards", goal{2.5, 4}, connections, func(c *client) (int, error) {
+			_, err := c.expect(agentPath+"/.well-known/agent-card.json", "", `"name":"Bench"`)
+			return 1, err
+		}, sides...)
+	})
+}
+
+func (b *bench) manyAgents() error {
+	fmt.Printf("GetTask with %d agents configured, against one\n", b.agents)
+	return with(b.gateway(gateway{}), b.gateway(gateway{agents: b.agents}), func(one, many *process) error {
+		return b.comparePolling("agents", goal{0.95, 1}, side{name: "one agent", process: one}, side{name: "many agents", process: many})
+	})
+}
+
+func (b *bench) bodies() error {
+	return b.againstBare("SendMessage by body size, 8 connections", b.gateway(gateway{}), func(sides ...side) error {
+		for _, size := range []int{1e3, 1e4, 1e5, 1e6, 1e7} {
+			fmt.Printf(" %d bytes\n", size)
+			bare, gateway := sides[1], sides[2]
+			if err := b.throughput(fmt.Sprint("body-", size), goal{}, 8, sending(sendBody("SendMessage", strings.Repeat("word ", size/5))), bare, gateway); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func (b *bench) latency() error {
+	return b.againstBare("Latency at one connection, in ms", b.startFilled, func(sides ...side) error {
+		for n, do := range []work{b.getSeeded, sending(usualSend)} {
+			times := make([][]float64, len(sides))
+			if _, err := b.interleave(len(sides), func(i int) (float64, error) {
+				timed := sides[i]
+				timed.work = func(c *client) (int, error) {
+					defer func(start time.Time) { times[i] = append(times[i], time.Since(start).Seconds()*1e3) }(time.Now())
+					return do(c)
+				}
+				rate, _, err := timed.drive(1, b.roundTime/4)
+				return rate, err
+			}); err != nil {
+				return err
+			}
+			for i, s := range sides {
+				fmt.Printf("  %-11s %-14s p50 %.2f  p99 %.2f\n", []string{"GetTask", "SendMessage"}[n], s.name, median(times[i]), percentile(times[i], 99))
+			}
+		}
+		return nil
+	})
+}
+
+func (b *bench) reload() error {
+	count := b.agents / 5
+	fmt.Printf("Reload with %d agents, against as many plain routes\n", count)
+	return with(func() (*process, error) { return b.startBare(count) }, b.gateway(gateway{agents: count}), func(bare, gateway *process) error {
+		times, err := b.interleave(2, func(i int) (float64, error) {
+			const reloads = 5
+			p, start := []*process{bare, gateway}[i], time.Now()
+			for range reloads {
+				if _, err := fetch(http.MethodPost, "http://"+p.admin+"/load", string(p.config)); err != nil {
+					return 0, err
+				}
+			}
+			took := time.Since(start).Seconds() * 1e3 / reloads
+			_, err := fetch(http.MethodGet, fmt.Sprintf("http://%s/a2a/bench/a%d", p.addr, count-1), "")
+			return took, err
+		})
+		if err == nil {
+			fmt.Printf("  reverse_proxy %.0f ms, gateway %.0f ms\n", median(times[0]), median(times[1]))
+			printRatio(times, goal{1.5, 1})
+		}
+		return err
+	})
+}

@@ -210,6 +210,9 @@ func (t *tap) bind(facts wire.Facts) *refusal {
 func (t *tap) pass(p []byte) {
 	n := 0
 	for n < len(p) {
+		if t.hadEvent && t.ending == nil && t.call.Binding != wire.GRPC && t.reader.Between() {
+			n += wire.QuietEvents(p[n:])
+		}
 		fed, ended := t.reader.Feed(p[n:])
 		if n += fed; !ended {
 			continue

@@ -2,6 +2,7 @@ package caddya2a
 
 import (
 	"net/http"
+	"strings"
 
 	"github.com/caddya2a/caddy-a2a/internal/handlers"
 	"github.com/caddya2a/caddy-a2a/internal/syntax"
@@ -29,6 +30,19 @@ import (
 //	}
 func (p *parser) sharedSetting(s *Settings, block string) (err error) {
 	at := p.Token()
+	// Checking after each line blames the line that has the mistake.
+	lines := func(repeatable []string, setting func(name string) error) error {
+		if err := errorAt(at, s.check(block == "agent")); err != nil {
+			return err
+		}
+		return syntax.Block(p.Dispenser, repeatable, func(name string) error {
+			line := p.Token()
+			if err := setting(name); err != nil {
+				return err
+			}
+			return errorAt(line, s.check(block == "agent"))
+		})
+	}
 	switch p.Val() {
 	case "authenticate":
 		s.Authenticate, err = syntax.Authenticate(p.Helper)
@@ -42,9 +56,16 @@ func (p *parser) sharedSetting(s *Settings, block string) (err error) {
 	case "credentials":
 		s.Credentials, err = p.credentials()
 	case "ownership":
-		s.Ownership, err = p.ownership()
+		var args []string
+		if args, err = syntax.Args(p.Dispenser, 0, 1, "[enforce|observe|off] { … }"); err == nil {
+			s.Ownership = &Ownership{Mode: strings.Join(args, "")}
+			return lines(nil, func(name string) error { return p.ownershipSetting(s.Ownership, name) })
+		}
 	case "card":
-		s.Card, err = p.card()
+		if _, err = syntax.Args(p.Dispenser, 0, 0, "{ … }"); err == nil {
+			s.Card = &Card{Headers: map[string]string{}}
+			return lines([]string{"header"}, func(name string) error { return p.cardSetting(s.Card, name) })
+		}
 	default:
 		err = syntax.Unknown(p.Dispenser, block)
 	}
@@ -72,59 +93,44 @@ func (p *parser) credentials() (*Credentials, error) {
 	return nil, p.Errf("expected `credentials %s`", usage)
 }
 
-func (p *parser) ownership() (*Ownership, error) {
-	d, ownership := p.Dispenser, new(Ownership)
-	args, err := syntax.Args(d, 0, 1, "[enforce|observe|off] { … }")
-	if err != nil {
-		return nil, err
+func (p *parser) ownershipSetting(ownership *Ownership, name string) error {
+	switch name {
+	case "scope":
+		return syntax.Text(p.Dispenser, "<name>", &ownership.Scope)
+	case "client_contexts":
+		return syntax.Text(p.Dispenser, "claim|deny", &ownership.ClientContexts)
 	}
-	if len(args) == 1 {
-		ownership.Mode = args[0]
-	}
-	return ownership, syntax.Block(d, nil, func(name string) error {
-		switch name {
-		case "scope":
-			return syntax.Text(d, "<name>", &ownership.Scope)
-		case "client_contexts":
-			return syntax.Text(d, "claim|deny", &ownership.ClientContexts)
-		}
-		return syntax.Unknown(d, "ownership")
-	})
+	return syntax.Unknown(p.Dispenser, "ownership")
 }
 
-func (p *parser) card() (*Card, error) {
-	d, card := p.Dispenser, &Card{Headers: map[string]string{}}
-	if _, err := syntax.Args(d, 0, 0, "{ … }"); err != nil {
-		return nil, err
-	}
-	return card, syntax.Block(d, []string{"header"}, func(name string) error {
-		switch name {
-		case "path":
-			return syntax.Text(d, "<path and query>", &card.Path)
-		case "file":
-			return syntax.Text(d, "<file>", &card.File)
-		case "header":
-			args, err := syntax.Args(d, 2, 2, "<name> <value>")
-			if err != nil {
-				return err
-			}
-			if _, twice := card.Headers[http.CanonicalHeaderKey(args[0])]; twice {
-				return d.Err("this card header is set twice")
-			}
-			card.Headers[http.CanonicalHeaderKey(args[0])] = args[1]
-			return nil
-		case "refresh":
-			return syntax.Duration(d, &card.Refresh)
-		case "verbatim":
-			return syntax.Switch(d, &card.Verbatim)
-		case "drop_signature":
-			return syntax.Switch(d, &card.DropSignature)
-		case "trust":
-			return syntax.Text(d, "<jwks file or https url>", &card.Trust)
-		case "security":
-			card.Security = new(Security)
-			return card.Security.parse(d)
+func (p *parser) cardSetting(card *Card, name string) error {
+	d := p.Dispenser
+	switch name {
+	case "path":
+		return syntax.Text(d, "<path and query>", &card.Path)
+	case "file":
+		return syntax.Text(d, "<file>", &card.File)
+	case "header":
+		args, err := syntax.Args(d, 2, 2, "<name> <value>")
+		if err != nil {
+			return err
 		}
-		return syntax.Unknown(d, "card")
-	})
+		if _, twice := card.Headers[http.CanonicalHeaderKey(args[0])]; twice {
+			return d.Err("this card header is set twice")
+		}
+		card.Headers[http.CanonicalHeaderKey(args[0])] = args[1]
+		return nil
+	case "refresh":
+		return syntax.Duration(d, &card.Refresh)
+	case "verbatim":
+		return syntax.Switch(d, &card.Verbatim)
+	case "drop_signature":
+		return syntax.Switch(d, &card.DropSignature)
+	case "trust":
+		return syntax.Text(d, "<jwks file or https url>", &card.Trust)
+	case "security":
+		card.Security = new(Security)
+		return card.Security.parse(d)
+	}
+	return syntax.Unknown(d, "card")
 }

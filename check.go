@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"net/url"
 	"regexp"
 	"slices"
@@ -197,68 +196,4 @@ func checkExtraMethods(names []string) error {
 		}
 	}
 	return nil
-}
-
-// agentError is a mistake in one agent, for which the parser can find the line.
-type agentError struct {
-	name string
-	err  error
-}
-
-func (e agentError) Error() string { return "agent " + e.name + ": " + e.err.Error() }
-
-// plan is a checked agent.
-type plan struct {
-	*Agent
-	backend
-	namespace, name string // name is "namespace/name"
-}
-
-func (h *Handler) settingsOf(p plan) Settings {
-	return p.Settings.over(h.Namespaces[p.namespace].Settings.over(h.Settings))
-}
-
-// plans checks the whole config, and returns its agents by name.
-func (h *Handler) plans() ([]plan, error) {
-	if h.PublicURL == "" {
-		return nil, errors.New("public_url is required: the URL at which clients reach the gateway, such as https://agents.example.com")
-	}
-	if err := errors.Join(h.checkGateway(), h.check(false)); err != nil {
-		return nil, err
-	}
-	if h.MaxBuffered != 0 && h.MaxBuffered/2 < cmp.Or(h.MaxBody, defaultMaxBody) {
-		return nil, errors.New("max_buffered must be at least twice max_body, so that one caller cannot take it all")
-	}
-	var plans []plan
-	var defaultAgent string
-	for _, namespace := range slices.Sorted(maps.Keys(h.Namespaces)) {
-		group := h.Namespaces[namespace]
-		if group == nil {
-			return nil, fmt.Errorf("namespace %q is null", namespace)
-		}
-		if err := errors.Join(checkLabel("namespace", namespace), group.check(false)); err != nil {
-			return nil, fmt.Errorf("namespace %s: %w", namespace, err)
-		}
-		for _, name := range slices.Sorted(maps.Keys(group.Agents)) {
-			p := plan{Agent: new(valueOf(group.Agents[name])), namespace: namespace, name: namespace + "/" + name}
-			var err error
-			p.backend, err = p.Agent.backend()
-			settings := h.settingsOf(p)
-			err = errors.Join(checkLabel("the name", name), err, p.check(true), checkExtraMethods(p.ExtraMethods), settings.checkEntrance())
-			if p.Default && !p.Disabled {
-				if defaultAgent != "" {
-					err = fmt.Errorf("%s is the default agent already", defaultAgent)
-				}
-				defaultAgent = p.name
-			}
-			if err != nil {
-				return nil, agentError{p.name, err}
-			}
-			plans = append(plans, p)
-		}
-	}
-	if h.Discovery == "private" {
-		return plans, new(Settings{Authenticate: h.Authenticate, Principal: h.Principal}).checkEntrance()
-	}
-	return plans, nil
 }

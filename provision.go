@@ -149,13 +149,10 @@ func (p *provisioner) addAgent(plan plan, id string) (err error) {
 				Mode:               cmp.Or(ledger.Mode(settings.Ownership.Mode), ledger.Enforce),
 				DenyClientContexts: settings.Ownership.ClientContexts == "deny",
 			},
-			Withdrawn: withdrawal(p.Reserve, plan.namespace, slices.Concat(plan.addresses, plan.grpcAddresses)),
+			Withdrawn: plan.withdrawn,
 		},
 	}
-	if plan.Disabled {
-		definition.Agent.Withdrawn = &card.Withheld{Reason: "`disabled` is set", Remedy: "remove `disabled`"}
-	}
-	if definition.Agent.Withdrawn != nil {
+	if plan.withdrawn != nil {
 		_, err = p.config.Fleet.Add(definition)
 		return err
 	}

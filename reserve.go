@@ -81,10 +81,14 @@ func (r Reservation) covers(address string) bool {
 	return err == nil && matches && (wantPort == "" || port == "" || port == wantPort)
 }
 
-// withdrawal returns why a namespace may not front the addresses, or nil. Of
-// several reservations that cover an address, each must list the namespace.
-func withdrawal(reservations []Reservation, namespace string, addresses []string) *card.Withheld {
-	for _, r := range reservations {
+// withdrawal returns why the config takes an agent away, or nil. Of several
+// reservations that cover an address, each must list the agent's namespace.
+func (h *Handler) withdrawal(p plan) *card.Withheld {
+	if p.Disabled {
+		return &card.Withheld{Reason: "`disabled` is set", Remedy: "remove `disabled`"}
+	}
+	namespace, addresses := p.namespace, slices.Concat(p.addresses, p.grpcAddresses)
+	for _, r := range h.Reserve {
 		if i := slices.IndexFunc(addresses, r.covers); i >= 0 && !slices.Contains(r.Namespaces, namespace) {
 			return &card.Withheld{
 				Reason: fmt.Sprintf("its upstream %s is reserved for other namespaces by `reserve %s`", addresses[i], r.Upstream),

@@ -55,11 +55,11 @@ type Fleet struct {
 	// Emit emits a Caddy event, and returns when its handlers have run.
 	Emit func(name string, data map[string]any)
 
-	log      *zap.Logger
-	agents   map[string]*Agent
-	upstream map[string]placed // by address and base path
-	stop     context.CancelFunc
-	stopped  sync.WaitGroup
+	log     *zap.Logger
+	agents  map[string]*Agent
+	places  Places
+	stop    context.CancelFunc
+	stopped sync.WaitGroup
 }
 
 // FetchCard says what the management API may fetch a card from.
@@ -68,14 +68,9 @@ type FetchCard struct {
 	Timeout time.Duration
 }
 
-type placed struct {
-	agent    string
-	ownScope bool
-}
-
 // New returns an empty fleet.
 func New(records *ledger.Ledger, log *zap.Logger) *Fleet {
-	return &Fleet{Ledger: records, log: log, agents: map[string]*Agent{}, upstream: map[string]placed{}}
+	return &Fleet{Ledger: records, log: log, agents: map[string]*Agent{}, places: Places{}}
 }
 
 // Definition is what a handler knows about an agent that it adds.
@@ -107,7 +102,7 @@ func (f *Fleet) Add(d Definition) (*Agent, error) {
 		agent.before = previous.Snapshot()
 	}
 	if agent.Withdrawn == nil {
-		if err := f.place(d); err != nil {
+		if err := f.places.Add(agent.Name, agent.Upstreams, d.Cards.Rules.BasePath, d.OwnScope); err != nil {
 			return nil, err
 		}
 		var cards *cardcache.Entry
@@ -119,19 +114,6 @@ func (f *Fleet) Add(d Definition) (*Agent, error) {
 	}
 	f.agents[agent.Name] = agent
 	return agent, nil
-}
-
-// place refuses two names for one agent with separate records by default: a
-// context that is owned under one name could be claimed under the other.
-func (f *Fleet) place(d Definition) error {
-	for _, address := range d.Agent.Upstreams {
-		key := address + " " + d.Cards.Rules.BasePath
-		if other, taken := f.upstream[key]; taken && other.agent != d.Agent.Name && (!other.ownScope || !d.OwnScope) {
-			return fmt.Errorf("agents %s and %s have the same upstream and base path: give both `ownership { scope <name> }`, with the same name unless they really are different agents", other.agent, d.Agent.Name)
-		}
-		f.upstream[key] = placed{d.Agent.Name, d.OwnScope}
-	}
-	return nil
 }
 
 // Agent returns the agent called "namespace/name", or nil.

@@ -1,0 +1,25 @@
+package fleet
+
+import "fmt"
+
+// Places knows which agent stands at each upstream address and base path.
+type Places map[[2]string]placed
+
+type placed struct {
+	agent    string
+	ownScope bool
+}
+
+// Add refuses two names for one agent with separate records by default: a
+// context that is owned under one name could be claimed under the other.
+// ownScope says that the operator chose the agent's ownership scope.
+func (p Places) Add(agent string, addresses []string, basePath string, ownScope bool) error {
+	for _, address := range addresses {
+		key := [2]string{address, basePath}
+		if other, taken := p[key]; taken && other.agent != agent && (!other.ownScope || !ownScope) {
+			return fmt.Errorf("agents %s and %s have the same upstream and base path: give both `ownership { scope <name> }`, with the same name unless they really are different agents", other.agent, agent)
+		}
+		p[key] = placed{agent, ownScope}
+	}
+	return nil
+}

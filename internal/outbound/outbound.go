@@ -14,6 +14,7 @@ import (
 	"strings"
 	"syscall"
 	"time"
+	"unicode"
 )
 
 // ErrRefused is in the chain of every error for an address outside the policy.
@@ -49,7 +50,16 @@ func NewPolicy(allow []string) (Policy, error) {
 // Anywhere allows every address, for a URL that the operator typed.
 func Anywhere() Policy { return Policy{networks: prefixes("0.0.0.0/0", "::/0")} }
 
-func normalHost(host string) string { return strings.TrimSuffix(strings.ToLower(host), ".") }
+// normalHost lowers ASCII only. The lower case of U+0130 is "i", but IDNA makes
+// another host of it.
+func normalHost(host string) string {
+	return strings.Map(func(r rune) rune {
+		if r > unicode.MaxASCII {
+			return r
+		}
+		return unicode.ToLower(r)
+	}, strings.TrimSuffix(host, "."))
+}
 
 func prefixes(cidrs ...string) (networks []netip.Prefix) {
 	for _, cidr := range cidrs {

@@ -120,7 +120,7 @@ func (c *Call) checkEncoding() *Error {
 	if len(c.Body) == 0 || declared == TypeJSON && c.Binding != GRPC || declared == "" && !c.head.fromBrowser {
 		return nil
 	}
-	mediaType, parameters, _ := mime.ParseMediaType(declared) // no type matches after an error
+	mediaType, parameters, _ := mime.ParseMediaType(declared) // the agent gets a type of our own
 	if c.Binding == GRPC {
 		if mediaType != TypeGRPC && mediaType != TypeGRPC+"+proto" {
 			return StatusErrorf(unsupported, "Content-Type must be %s, not %.80q", TypeGRPC, declared)

@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"slices"
 	"strconv"
 
 	"google.golang.org/protobuf/encoding/protowire"
@@ -32,7 +33,7 @@ type jsonCodec struct{}
 
 func (jsonCodec) get(object []byte, f *Field) ([][]byte, error) {
 	members, err := jsonobj.Parse(object)
-	value := members.Get(f.Name)
+	value := slices.DeleteFunc(members, func(m jsonobj.Member) bool { return isPrivate(m.Name) }).Get(f.Name)
 	if err != nil || value == nil {
 		return nil, err
 	}

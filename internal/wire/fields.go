@@ -43,6 +43,8 @@ type Field struct {
 	Fields   []*Field
 
 	snake, folded string
+	// strays are the folded names of members that must be absent or empty.
+	strays []string
 }
 
 func leaf(name string, number protowire.Number, role Role, fields ...*Field) *Field {
@@ -66,6 +68,19 @@ func repeated(f *Field) *Field {
 	f.Repeated = true
 	return f
 }
+
+// without refuses the places where another version has its webhook, which an
+// agent that accepts both shapes could prefer to the one that was checked.
+func (f *Field) without(names ...string) *Field {
+	for _, name := range names {
+		f.strays = append(f.strays, jsonobj.Fold(name))
+	}
+	return f
+}
+
+// isPrivate tells a key such as a database's "_id", which folds to the name of
+// a field, though no client takes it for one.
+func isPrivate[Name string | []byte](name Name) bool { return len(name) > 0 && name[0] == '_' }
 
 func (f *Field) isObject() bool { return f.Role == RoleObject || f.Role == RoleWebhook }
 
@@ -136,17 +151,18 @@ var (
 	send       = params(tenant, message("message", 2), configuration)
 	oneTask    = params(tenant, leaf("id", 2, RoleTask))
 	listTasks  = params(tenant, leaf("contextId", 2, RoleContext), pageSize, pageToken)
-	createPush = webhook("params", 0, tenant, leaf("taskId", 3, RoleTask))
+	createPush = webhook("params", 0, tenant, leaf("taskId", 3, RoleTask)).without("config", webhook03.Name)
 	onePush    = params(tenant, leaf("taskId", 2, RoleTask))
 	listPush   = params(leaf("tenant", 4, RoleTenant), leaf("taskId", 1, RoleTask))
 
 	send03       = send
-	createPush03 = params(tenant, looseTaskID, webhook03)
+	createPush03 = params(tenant, looseTaskID, webhook03).without("config", webhookURL.Name)
 	push03       = params(tenant, leaf("id", 0, RoleTask), looseTaskID)
 
 	sendREST03       = params(tenant, message("message", 0), message("request", 0), configuration)
 	oneTaskREST03    = params(tenant, resourceName, leaf("id", 0, RoleTask))
-	createPushREST03 = params(tenant, resourceName, parent, looseTaskID, webhook03, object("config", 0, resourceName, webhook03))
+	createPushREST03 = params(tenant, resourceName, parent, looseTaskID, webhook03, configREST03).without(webhookURL.Name)
+	configREST03     = object("config", 0, resourceName, webhook03).without(webhookURL.Name)
 	pushREST03       = params(tenant, resourceName, parent, looseTaskID)
 
 	rpcParams = params()

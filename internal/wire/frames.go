@@ -3,7 +3,6 @@ package wire
 import (
 	"errors"
 	"fmt"
-	"unicode/utf8"
 
 	"google.golang.org/protobuf/encoding/protowire"
 )
@@ -52,9 +51,7 @@ func (r *frameReader) Feed(p []byte) (n int, ended bool) {
 			}
 			n, r.left, r.skip = n+int(size), r.left-size, r.skip-size
 			if r.skip == 0 && r.id != nil {
-				if r.err = r.facts.takeID(r.id, r.text); !utf8.Valid(r.text) {
-					r.err = errMalformedProto
-				}
+				r.err = r.facts.takeID(r.id, r.text)
 			}
 		default:
 			for r.left == r.open[len(r.open)-1].endAt && len(r.head) == 0 {

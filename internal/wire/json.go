@@ -150,7 +150,10 @@ func (r *jsonReader) members(shape *Field, kind Kind, visit func(*Field) *Error)
 		switch f := shape.named(r.folded); {
 		case f == nil:
 			seen[string(r.folded)] = struct{}{}
-			_, err = r.value()
+			var value jsontext.Value
+			if value, err = r.value(); err == nil && slices.Contains(shape.strays, string(r.folded)) && value.Kind() != 'n' && string(value) != `""` {
+				err = kind.Errorf("key %.80q in %s is where another protocol version has its webhook: remove it", r.name, shape.Name)
+			}
 		case string(r.name) != f.Name && string(r.name) != f.snake:
 			err = kind.Errorf("key %.80q in %s must be spelt %q", r.name, shape.Name, f.Name)
 		default:

@@ -57,6 +57,7 @@ type eventReader struct {
 	hasData bool // the event has data other than white space
 	inEvent bool // a field has come since the last blank line
 	afterCR bool // an LF that comes next ends no line
+	started bool // the first line, which alone may have a byte order mark, is over
 
 	// name is the start of the line up to its colon. It has room for a byte
 	// order mark, "data:" and one byte that shows a longer name.
@@ -114,6 +115,9 @@ func lineEnd(p []byte) int {
 }
 
 func (r *eventReader) lineName() []byte {
+	if r.started {
+		return r.name[:r.nameLen]
+	}
 	return bytes.TrimPrefix(r.name[:r.nameLen], []byte("\xef\xbb\xbf"))
 }
 
@@ -141,7 +145,7 @@ func (r *eventReader) endLine() (unitEnded bool) {
 	if r.isData {
 		r.data.write([]byte{'\n'})
 	}
-	r.nameLen, r.inValue, r.isData = 0, false, false
+	r.nameLen, r.inValue, r.isData, r.started = 0, false, false, true
 	return !r.inEvent
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -46,6 +47,8 @@ func (f *Facts) takeID(field *Field, id []byte) error {
 	case len(id) == 0 || *have == string(id):
 	case len(id) > MaxIDLength:
 		return fmt.Errorf("its %s is longer than %d bytes", field.Name, MaxIDLength)
+	case !utf8.Valid(id):
+		return fmt.Errorf("its %s is not valid UTF-8", field.Name)
 	case *have != "":
 		return fmt.Errorf("it has two values for %s", field.Name)
 	default:
@@ -166,6 +169,7 @@ func (s *jsonScanner) keep() {
 	f := s.pending
 	s.pending = nil
 	switch {
+	case s.wantKey && isPrivate(text):
 	case s.wantKey:
 		s.scratch = jsonobj.AppendFold(s.scratch[:0], text)
 		s.pending = s.path[len(s.path)-1].named(s.scratch)

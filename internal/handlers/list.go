@@ -25,8 +25,8 @@ const (
 type cursor struct {
 	// Token is the agent's. It usually holds somebody's task id.
 	Token string `json:"token,omitempty"`
-	// Skip is how many tasks at Token are done with, for an agent that returns
-	// more than it is asked for.
+	// Skip is how many tasks from Token on are done with, for an agent that
+	// returns more than it is asked for. They may span several of its pages.
 	Skip     int    `json:"skip,omitempty"`
 	Returned int    `json:"returned,omitempty"`
 	Replica  string `json:"replica,omitempty"`
@@ -105,6 +105,12 @@ func (l *lister) readNext(w http.ResponseWriter, r *http.Request) (answered bool
 		return false, badReply("it is not a list of tasks")
 	}
 	l.at.Replica = reply.trip.Replica
+	// Any other header could describe the agent's page, with its count or its token.
+	for _, name := range wire.ExtensionHeaders {
+		if values := reply.header[name]; values != nil {
+			w.Header()[name] = values
+		}
+	}
 	return false, l.take(r.Context(), page)
 }
 
@@ -135,7 +141,7 @@ func (l *lister) take(ctx context.Context, page wire.Page) *refusal {
 	switch {
 	case cut == len(tasks):
 		l.ended = page.NextToken == "" || page.NextToken == l.at.Token
-		l.at.Token, l.at.Skip = page.NextToken, 0
+		l.at.Token, l.at.Skip = page.NextToken, max(0, l.at.Skip-len(page.Tasks))
 	case l.at.Skip == 0 && len(page.Tasks) <= l.ask:
 		// Ask again for just the part that fits. The agent's own token for that
 		// place stays right while tasks come and go, as an offset would not.

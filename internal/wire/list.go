@@ -12,6 +12,10 @@ const (
 	MaxPageSize     = 100
 )
 
+// ExtensionHeaders name the extensions that a reply has activated: the first in
+// 1.0, the second in 0.3.
+var ExtensionHeaders = []string{"A2a-Extensions", "X-A2a-Extensions"}
+
 // Page is one page of a task list.
 type Page struct {
 	Tasks     []ListedTask

@@ -30,6 +30,15 @@ type ListedTask struct {
 	Raw []byte
 }
 
+// paging returns a paging field as it is written for this call. JSON-RPC 0.3
+// has lists only in the Go SDK, which reads no spelling but snake_case.
+func (c *Call) paging(f *Field) *Field {
+	if c.Binding == JSONRPC && c.Version == V03 {
+		return leaf(f.snake, f.Number, f.Role)
+	}
+	return f
+}
+
 // ForPage returns a copy of a ListTasks call that asks for another page.
 func (c *Call) ForPage(size int, token string) (*Call, error) {
 	next := *c
@@ -39,11 +48,11 @@ func (c *Call) ForPage(size int, token string) (*Call, error) {
 	}
 	codec := c.codec()
 	return &next, next.editParams(nil, func(object []byte) ([]byte, error) {
-		object, err := codec.set(object, pageSize, codec.number(size))
+		object, err := codec.set(object, c.paging(pageSize), codec.number(size))
 		if err != nil {
 			return nil, err
 		}
-		return setText(codec, object, pageToken, token)
+		return setText(codec, object, c.paging(pageToken), token)
 	})
 }
 
@@ -80,9 +89,9 @@ func (c *Call) EncodePage(page Page, size, total int) ([]byte, error) {
 		return jsonobj.Array(tasks), nil
 	}
 	codec := c.codec()
-	payload, err1 := codec.set(codec.empty(), nextPageToken, codec.quote(page.NextToken))
-	payload, err2 := codec.set(payload, listedSize, codec.number(size))
-	payload, err3 := codec.set(payload, totalSize, codec.number(total))
+	payload, err1 := codec.set(codec.empty(), c.paging(nextPageToken), codec.quote(page.NextToken))
+	payload, err2 := codec.set(payload, c.paging(listedSize), codec.number(size))
+	payload, err3 := codec.set(payload, c.paging(totalSize), codec.number(total))
 	payload, err4 := codec.set(payload, listedTasks, tasks...)
 	return payload, errors.Join(err1, err2, err3, err4)
 }

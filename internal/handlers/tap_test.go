@@ -1,0 +1,177 @@
+package handlers
+
+import (
+	"bytes"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"net/http/httptest"
+	"runtime"
+	"strings"
+	"testing"
+
+	"go.uber.org/zap"
+
+	"github.com/caddya2a/caddy-a2a/internal/fleet"
+	"github.com/caddya2a/caddy-a2a/internal/ledger"
+	"github.com/caddya2a/caddy-a2a/internal/wire"
+	"github.com/caddya2a/caddy-a2a/ownership/filestore"
+)
+
+var tapRules = ledger.Rules{Scope: "demo/echo", Mode: ledger.Enforce}
+
+func openLedger(t *testing.T) *ledger.Ledger {
+	t.Helper()
+	records := ledger.New(ledger.Options{Backend: &filestore.Backend{Path: t.TempDir()}, Log: zap.NewNop()})
+	records.Hold()
+	t.Cleanup(records.Release)
+	return records
+}
+
+// client is a response writer that calls receive with each write.
+type client struct {
+	*httptest.ResponseRecorder
+	receive func([]byte)
+}
+
+func (c client) Write(p []byte) (int, error) {
+	c.receive(p)
+	return len(p), nil
+}
+
+// tapOfSend returns the tap of a send by "owner" whose reply has mediaType.
+func tapOfSend(t *testing.T, records *ledger.Ledger, mediaType string, receive func([]byte)) *tap {
+	t.Helper()
+	call := wire.NewCall(wire.JSONRPC, wire.Head{})
+	if err := call.Read([]byte(`{"jsonrpc":"2.0","id":1,"method":"SendStreamingMessage","params":{"message":{}}}`), nil); err != nil {
+		t.Fatal(err)
+	}
+	x := &exchange{
+		g:      &Gateway{Config: Config{MaxReply: 64 << 20, MaxBuffered: 64 << 20, Log: zap.NewNop()}, quotas: quotasOf(t.Name())},
+		agent:  &Agent{Agent: &fleet.Agent{Ownership: tapRules}},
+		call:   call,
+		access: ledger.Access{Ledger: records, Rules: tapRules, Principal: "owner"},
+	}
+	tap := x.newTap(client{httptest.NewRecorder(), receive}, call)
+	tap.binding, tap.ctx, tap.cancel = true, t.Context(), func() {}
+	t.Cleanup(tap.close)
+	tap.Header().Set("Content-Type", mediaType)
+	tap.WriteHeader(http.StatusOK)
+	return tap
+}
+
+// replyMaker writes one meaning in the many ways that an agent may.
+type replyMaker struct{ *rand.Rand }
+
+func (m replyMaker) oneOf(choices ...string) string { return choices[m.IntN(len(choices))] }
+
+// object puts members in any order, with line breaks between some.
+func (m replyMaker) object(members ...string) string {
+	m.Shuffle(len(members), func(i, j int) { members[i], members[j] = members[j], members[i] })
+	return "{" + strings.Join(members, m.oneOf(",", " , ", ",\n")) + "}"
+}
+
+func (m replyMaker) result(kind string, members ...string) string {
+	decoys := `"metadata":{"id":"decoy","taskId":"decoy","text":"` + strings.Repeat(`\"}é\\`, m.IntN(40)) + `"}`
+	return m.object(`"jsonrpc":"2.0"`, `"id":1`, `"result":`+m.object(fmt.Sprintf("%q:%s", kind, m.object(append(members, decoys)...))))
+}
+
+func (m replyMaker) event(lineEnd, data string) string {
+	lines := m.oneOf("", "", ": comment\n\n", ": comment\n", "id: 7\nevent: message\n", "retry: 5\n\n", "\n")
+	for line := range strings.SplitSeq(data, "\n") {
+		lines += m.oneOf("data:", "data: ") + line + "\n" + m.oneOf("", "", ":\n")
+	}
+	return strings.ReplaceAll(lines+"\n", "\n", lineEnd)
+}
+
+func TestTapOutputEqualsInputUnderAnyChunking(t *testing.T) {
+	records := openLedger(t)
+	for seed := range uint64(300) {
+		m := replyMaker{rand.New(rand.NewPCG(seed, 0))}
+		task, context := fmt.Sprint("task-", seed), fmt.Sprint("context-", seed)
+		members := []string{`"id":"` + task + `"`, `"contextId":"` + context + `"`, `"status":{"state":"TASK_STATE_WORKING"}`}
+		longestChunk := []int{1, 3, 50, 5000}[m.IntN(4)]
+		if seed%50 < 2 { // larger than what is held in memory
+			members, longestChunk = append(members, `"artifacts":[{"text":"`+strings.Repeat("x", 3<<20)+`"}]`), 100_000
+		}
+		mediaType, input, wantState := wire.TypeJSON, m.result("task", members...), "WORKING"
+		if seed%2 == 0 {
+			lineEnd := m.oneOf("\n", "\r\n", "\r")
+			mediaType, input, wantState = wire.TypeSSE, m.event(lineEnd, input), "COMPLETED"
+			for range m.IntN(5) {
+				input += m.event(lineEnd, m.result("artifactUpdate", `"taskId":"`+task+`"`))
+			}
+			input += m.event(lineEnd, m.result("statusUpdate", `"status":{"state":"TASK_STATE_COMPLETED"}`))
+		}
+
+		var output bytes.Buffer
+		var bound bool
+		tap := tapOfSend(t, records, mediaType, func(p []byte) {
+			if output.Write(p); !bound && bytes.Contains(output.Bytes(), []byte("{")) {
+				access := ledger.Access{Ledger: records, Rules: tapRules, Principal: "owner"}
+				if err := access.Check(t.Context(), ledger.Named{Task: task, Context: context}, false); err != nil {
+					t.Fatalf("seed %d: the client got data before its ids were bound: %v", seed, err)
+				}
+				bound = true
+			}
+		})
+		for rest := []byte(input); len(rest) > 0; {
+			n := min(1+m.IntN(longestChunk), len(rest))
+			if _, err := tap.Write(rest[:n]); err != nil {
+				t.Fatalf("seed %d: %v", seed, tap.failure.answer)
+			}
+			rest = rest[n:]
+		}
+		if why := tap.finish(); why != nil {
+			t.Fatalf("seed %d: %v", seed, why.answer)
+		}
+		if output.String() != input {
+			t.Fatalf("seed %d:\n got %.600q\nwant %.600q", seed, output.String(), input)
+		}
+		if state := strings.ToUpper(tap.x.record.State); !strings.Contains(state, wantState) {
+			t.Errorf("seed %d: observed the state %q, want %s", seed, state, wantState)
+		}
+	}
+	if decoy, err := records.Lookup(t.Context(), ledger.Key{Kind: ledger.Task, Scope: tapRules.Scope, ID: "decoy"}); err != nil || decoy[0].Exists() {
+		t.Errorf("an id in metadata was bound, or the lookup failed: %v", err)
+	}
+}
+
+func TestTapMemoryDoesNotGrowWithTheStream(t *testing.T) {
+	var received int
+	tap := tapOfSend(t, openLedger(t), wire.TypeSSE, func(p []byte) { received += len(p) })
+	var sent int
+	write := func(text string, times int) {
+		p := []byte(text)
+		for range times {
+			if _, err := tap.Write(p); err != nil {
+				t.Fatal(tap.failure.answer)
+			}
+			sent += len(p)
+		}
+	}
+	liveHeap := func() int64 {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&stats)
+		return int64(stats.HeapAlloc)
+	}
+	wantFlat := func(what string, before int64) {
+		if grown := liveHeap() - before; grown > 2<<20 {
+			t.Errorf("the heap grew by %d bytes %s", grown, what)
+		}
+	}
+
+	before, filler := liveHeap(), strings.Repeat("x", 32<<10)
+	write(`data: {"result":{"task":{"artifacts":[{"text":"`, 1)
+	write(filler, 512)
+	wantFlat("in a held event of 16 MB", before)
+	write(`"}],"id":"t","contextId":"c"}}}`+"\n\n", 1)
+	write(`data: {"result":{"statusUpdate":{"taskId":"t","status":{"state":"TASK_STATE_WORKING"}}}}`+"\n\n", 50_000)
+	write(`data: {"result":{"artifactUpdate":{"text":"`, 1)
+	write(filler, 512)
+	wantFlat("over 50,000 events and one of 16 MB", before)
+	if received != sent {
+		t.Errorf("the client has %d of %d bytes", received, sent)
+	}
+}

@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/caddya2a/caddy-a2a/internal/card"
@@ -174,7 +175,11 @@ func proxyFor(upstream string) (config json.RawMessage, path string, err error) 
 	if u.Scheme == "https" {
 		port = "443"
 	}
-	dial, err := json.Marshal(net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), port)))
+	port = cmp.Or(u.Port(), port)
+	if _, err := strconv.ParseUint(port, 10, 16); err != nil {
+		return nil, "", errors.New("the upstream URL's port must be at most 65535")
+	}
+	dial, err := json.Marshal(net.JoinHostPort(u.Hostname(), port))
 	return fmt.Appendf(nil, `{"upstreams":[{"dial":%s}]%s}`, dial, transport), strings.TrimRight(u.EscapedPath(), "/"), err
 }
 
@@ -183,9 +188,10 @@ func proxyFor(upstream string) (config json.RawMessage, path string, err error) 
 func inspectProxy(config json.RawMessage) (addresses []string, err error) {
 	type source struct{ Name, Port string }
 	var proxy struct {
-		Rewrite   json.RawMessage
-		Upstreams []struct{ Dial string }
-		Dynamic   *struct {
+		Rewrite         json.RawMessage
+		ResponseBuffers int64 `json:"response_buffers"`
+		Upstreams       []struct{ Dial string }
+		Dynamic         *struct {
 			source
 			Sources []source
 		} `json:"dynamic_upstreams"`
@@ -195,6 +201,9 @@ func inspectProxy(config json.RawMessage) (addresses []string, err error) {
 	}
 	if proxy.Rewrite != nil {
 		return nil, errors.New("reverse_proxy may not have `rewrite` or `method`, which would change a request after it was checked: use base_path or endpoint")
+	}
+	if proxy.ResponseBuffers != 0 {
+		return nil, errors.New("reverse_proxy may not have `response_buffers`, which would hold a stream's events back")
 	}
 	for _, upstream := range proxy.Upstreams {
 		addresses = append(addresses, normalAddress(upstream.Dial))

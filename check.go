@@ -2,7 +2,6 @@ package caddya2a
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/url"
@@ -11,7 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/caddya2a/caddy-a2a/internal/door"
@@ -89,6 +87,7 @@ func (s *Settings) check(onAgent bool) error {
 		checkChoice("client_contexts", ownership.ClientContexts, "claim", "deny"),
 		checkPlaceholders("authenticate", s.Authenticate, handlers.Placeholders(true)),
 		checkPlaceholders("policy", s.Policy, handlers.Placeholders(false)),
+		checkMethodNames(s.Policy),
 		card.check(),
 	}
 	if !onAgent && (ownership.Scope != "" || card.Path != "" || card.File != "") {
@@ -148,27 +147,6 @@ func (c Card) check() error {
 		errs = append(errs, checkHeaderName("card header", name))
 	}
 	return errors.Join(errs...)
-}
-
-// nearPlaceholder matches the gateway's placeholders and their likely slips.
-var nearPlaceholder = regexp.MustCompile(`(?i)\{((?:https?\.(?:request\.)?)?a2a[._][^{}"\s]*|http\.a2a)\}`)
-
-// checkPlaceholders refuses a placeholder that would be empty in these routes,
-// since that silently switches a deny rule off.
-func checkPlaceholders(block string, routes caddyhttp.RouteList, known []string) error {
-	if len(routes) == 0 {
-		return nil
-	}
-	text, err := json.Marshal(routes)
-	if err != nil {
-		return err
-	}
-	for _, match := range nearPlaceholder.FindAllStringSubmatch(string(text), -1) {
-		if name, ok := strings.CutPrefix(match[1], handlers.PlaceholderPrefix); !ok || !slices.Contains(known, name) {
-			return fmt.Errorf("%s has no placeholder %s: it has {%s…} with %s", block, match[0], handlers.PlaceholderPrefix, strings.Join(known, ", "))
-		}
-	}
-	return nil
 }
 
 // checkEntrance checks how callers are admitted, once inheritance is applied.

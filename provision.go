@@ -64,7 +64,8 @@ func (h *Handler) Provision(ctx caddy.Context) error {
 	if err := p.loadSigningKeys(); err != nil {
 		return err
 	}
-	// Provisioning a route consumes its JSON, so the ids are taken first.
+	// Provisioning a route consumes its JSON, so what reads that comes first.
+	p.warnOfIdleSettings(plans)
 	ids := h.definitionIDs(plans)
 	if err := p.routes(plans); err != nil {
 		return err
@@ -172,16 +173,10 @@ func (p *provisioner) addAgent(plan plan, id string) (err error) {
 	if definition.Cards, err = p.cards(plan, settings, definition.Agent.Base, agent.Proxy); err != nil {
 		return err
 	}
-	if !agent.Door.Authenticates() && !agent.Anonymous && settings.Principal == nil {
-		p.warn(plan.name, "no `authenticate` block, `principal` or `anonymous`: there is no way to get a principal, and every call gets 401, unless the site authenticates before a2a")
-	}
+	p.warnOfEntrance(plan, settings)
 	agent.Agent, err = p.config.Fleet.Add(definition)
 	p.config.Agents = append(p.config.Agents, agent)
 	return err
-}
-
-func (p *provisioner) warn(agent, warning string) {
-	p.warnings[warning] = append(p.warnings[warning], agent)
 }
 
 func (p *provisioner) credentials(agent string, c Credentials) (handlers.Credentials, error) {

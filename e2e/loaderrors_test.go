@@ -45,6 +45,12 @@ func TestMistakesFailTheLoadWithFileAndLine(t *testing.T) {
 		{"static with anonymous", ofAgent("anonymous", "credentials static X-Key secret"), "anonymous"},
 		{"rewrite in reverse_proxy", proxy("rewrite /other"), "rewrite"},
 		{"method in reverse_proxy", proxy("method GET"), "method"},
+		{"response_buffers in reverse_proxy", proxy("response_buffers 4KiB"), "response_buffers"},
+		{"port out of range", basicAuth + "agent demo/a 127.0.0.1:99999 #", "port"},
+		{"one principal for all", "principal {env.HOME} #" + ok, "all callers would be one"},
+		{"0.3 method name in a rule", within("policy { #\n@send expression {http.a2a.method} == 'message/send'\nerror @send 403\n}"), "SendMessage"},
+		{"method in another case in a list", within("policy { #\n@m expression `{http.a2a.method} in ['GetTask', 'cancelTask']`\nerror @m 403\n}"), "CancelTask"},
+		{"0.3 method name in vars", within("policy { #\n@m vars {http.a2a.method} GetTask tasks/cancel\nerror @m 403\n}"), "CancelTask"},
 		{"matcher on reverse_proxy", basicAuth + nest("agent demo/a", "reverse_proxy /some/* $URL #"), "matcher"},
 		{"URL and reverse_proxy", ofAgent("reverse_proxy $URL"), "reverse_proxy"},
 	} {
@@ -72,4 +78,22 @@ func TestMistakesFailTheLoadWithFileAndLine(t *testing.T) {
 
 	// No failed load has disturbed the running config.
 	g.sayHello(echoAgent, owner).wantResult()
+}
+
+func TestLikelyMistakesAreWarnedOf(t *testing.T) {
+	t.Parallel()
+	agent := startScripted(t, plainCard, nil)
+	deny := func(method string) string {
+		return nest("policy", "@m expression {http.a2a.method} == '"+method+"'", "error @m 403")
+	}
+	g := startGateway(t, "anonymous\n"+nest("namespace tema", deny("CancelTask"))+
+		declare("team/outer", agent, basicAuth, deny("CancleTask"))+
+		nest("agent team/inner "+agent.URL+"/rpc", basicAuth, "anonymous", "extra_methods Purge", deny("Purge")))
+
+	g.awaitLog("settings and no agent", "tema")
+	g.awaitLog("below the other's base path", "team/outer and team/inner")
+	for _, warning := range []string{"`anonymous` is inherited", "no call has"} {
+		wantEqual(t, warning, fmt.Sprint(g.awaitLog(warning)["agents"]), "[team/outer]")
+	}
+	wantLacks(t, "log", g.logText(), "Purge")
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"testing"
 
@@ -99,4 +100,15 @@ func TestAdminAPIAddsAndRemovesAnAgent(t *testing.T) {
 	_, err := client.CancelTask(t.Context(), &a2a.CancelTaskRequest{ID: task.TaskID})
 	check(t, err)
 	stream.until(a2a.TaskStateCanceled)
+}
+
+func TestAbandonedSendDoesNotHoldUpAnExit(t *testing.T) {
+	t.Parallel()
+	g, agent := startEcho(t, "")
+	conn, err := net.Dial("tcp", g.Addr)
+	check(t, err)
+	check(t, newRequest(t, http.MethodPost, g.base(echoAgent), rpcBody("SendMessage", sendParams("wait")), owner, v1).Write(conn))
+	eventually(t, "the send to arrive", func() bool { return len(agent.calls()) > 0 })
+	check(t, conn.Close())
+	g.stop()
 }

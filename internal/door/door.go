@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/caddyserver/caddy/v2"
@@ -35,6 +36,8 @@ var (
 	// clientChosen are the placeholders that a client can set as it likes and
 	// that, unlike a header, cannot be removed from the request.
 	clientChosen = regexp.MustCompile(`^http\.request\.(cookie\.|uri|orig_uri|host|hostport|body|tls\.server_name)`)
+	// impersonal are the placeholders that say nothing about the caller.
+	impersonal = regexp.MustCompile(`^(env|file|system|time|http\.a2a)\.`)
 )
 
 const headerPlaceholder = "http.request.header."
@@ -43,8 +46,8 @@ const headerPlaceholder = "http.request.header."
 // client could forge, unless the operator trusts it.
 func CheckPrincipal(values []string, authenticates, trusted bool) error {
 	names := placeholders(values)
-	if len(names) == 0 {
-		return fmt.Errorf("principal %q has no placeholder, so all callers would be one: use a placeholder such as %s, or `anonymous`", values, DefaultPrincipal)
+	if !slices.ContainsFunc(names, func(name string) bool { return !impersonal.MatchString(name) }) {
+		return fmt.Errorf("principal %q has no placeholder that tells callers apart, so all callers would be one: use a placeholder such as %s, or `anonymous`", values, DefaultPrincipal)
 	}
 	for _, name := range names {
 		if !trusted && (strings.HasPrefix(name, headerPlaceholder) && !authenticates || clientChosen.MatchString(name)) {

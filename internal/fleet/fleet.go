@@ -159,6 +159,9 @@ func (f *Fleet) Start() error {
 			return fmt.Errorf("opening the new ownership store %s: %w", f.Ledger.Location(), err)
 		}
 	}
+	if pairs := f.places.nested(); pairs != nil {
+		f.log.Warn("agents share an upstream, one below the other's base path: give both `ownership { scope <name> }`, with the same name if they are one agent, or a context owned under one name can be claimed under the other", zap.Strings("agents", pairs))
+	}
 	f.stopped.Go(func() { f.Ledger.KeepSwept(ctx) })
 	for _, agent := range f.agents {
 		if agent.Withdrawn == nil {

@@ -1,6 +1,9 @@
 package fleet
 
-import "fmt"
+import (
+	"fmt"
+	"strings"
+)
 
 // Places knows which agent stands at each upstream address and base path.
 type Places map[[2]string]placed
@@ -22,4 +25,18 @@ func (p Places) Add(agent string, addresses []string, basePath string, ownScope 
 		p[key] = placed{agent, ownScope}
 	}
 	return nil
+}
+
+// nested returns the pairs of agents of which one stands below the other's base
+// path, unless both have chosen a scope. They may be one agent under two names.
+func (p Places) nested() (pairs []string) {
+	for place, inner := range p {
+		for path := place[1]; path != ""; {
+			path = path[:strings.LastIndexByte(path, '/')]
+			if outer, taken := p[[2]string{place[0], path}]; taken && (!outer.ownScope || !inner.ownScope) {
+				pairs = append(pairs, outer.agent+" and "+inner.agent)
+			}
+		}
+	}
+	return pairs
 }

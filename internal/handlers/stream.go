@@ -20,6 +20,7 @@ type lifecycle struct {
 	ending     error // fleet.ErrWithdrawn or fleet.ErrShutdown
 	stopped    bool  // the proxy has been told to stop
 	drained    bool  // it was stopped between events, for a shutdown
+	exiting    bool  // the process is, and this call is no stream
 	clientGone bool
 	lastSent   time.Time
 
@@ -69,6 +70,15 @@ func (t *tap) loseClient() {
 		t.stop()
 	} else if t.orphaned == nil {
 		t.orphaned = time.AfterFunc(orphanTimeout, func() { t.whileProxying(t.stop) })
+		t.hurryOrphan()
+	}
+}
+
+// hurryOrphan keeps a send that nobody waits for from holding up an exit, and
+// with it the store that the next process needs.
+func (t *tap) hurryOrphan() {
+	if t.orphaned != nil && t.exiting {
+		t.orphaned.Reset(fleet.DrainTimeout)
 	}
 }
 
@@ -77,6 +87,10 @@ func (t *tap) loseClient() {
 func (t *tap) agentLeft() {
 	cause := context.Cause(t.x.agent.Presence.Context)
 	if errors.Is(cause, fleet.ErrShutdown) && !t.call.Op.Streams() {
+		t.whileProxying(func() {
+			t.exiting = true
+			t.hurryOrphan()
+		})
 		return
 	}
 	time.AfterFunc(fleet.DrainTimeout, t.cutOff)

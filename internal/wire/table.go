@@ -180,12 +180,21 @@ func Supports(binding Binding, version Version) bool {
 	return findRow(func(r *Row) bool { return r.Binding == binding && r.Version == version }) != nil
 }
 
+// OperationNamed returns the core operation that name is some spelling of.
+func OperationNamed(name string) (Operation, bool) {
+	folded := jsonobj.Fold(strings.TrimSpace(name))
+	if row := findRow(func(r *Row) bool { return r.Binding == JSONRPC && jsonobj.Fold(r.Name) == folded }); row != nil {
+		return row.Op, true
+	}
+	return "", false
+}
+
 // IsCoreMethod reports whether some agent could take name for a core JSON-RPC
 // method, or a policy could take it for one.
 func IsCoreMethod(name string) bool {
 	folded := jsonobj.Fold(strings.TrimSpace(name))
 	// Some 0.3 and earlier servers answer these, which the table leaves out.
 	unlisted := []string{"tasks/list", "tasks/send", "tasks/sendsubscribe", "tasks/pushnotification/set", "tasks/pushnotification/get"}
-	return folded == string(Other) || slices.Contains(unlisted, folded) ||
-		findRow(func(r *Row) bool { return r.Binding == JSONRPC && jsonobj.Fold(r.Name) == folded }) != nil
+	_, listed := OperationNamed(name)
+	return listed || folded == string(Other) || slices.Contains(unlisted, folded)
 }

@@ -17,6 +17,8 @@ type Rules struct {
 type Publication struct {
 	Body     []byte
 	Verbatim bool
+	// Resigned is set if Body carries the gateway's signatures.
+	Resigned bool
 	Routes   []Route
 	Warnings []string
 }

@@ -26,6 +26,26 @@ const (
 // States lists every State.
 var States = []State{Published, Stale, Pending, Withheld, Disabled}
 
+// Signature is the result of checking a card's signatures.
+type Signature string
+
+// The results of a signature check.
+const (
+	Unsigned  Signature = "unsigned"
+	Unchecked Signature = "unchecked" // signed, but there is no `trust`, or its keys are out of reach
+	Verified  Signature = "verified"
+	Invalid   Signature = "invalid"
+)
+
+// Change is something that happened to an agent's card.
+type Change struct {
+	Time time.Time
+	// Event is "changed", "withheld" or "restored".
+	Event string
+	// Details are short lines for people to read.
+	Details []string
+}
+
 // Document is a card that is ready to serve.
 type Document struct {
 	*card.Publication
@@ -45,6 +65,12 @@ type Snapshot struct {
 	Warnings []string
 	// LastFetch is the last try, and LastSuccess the last that gave a card.
 	LastFetch, LastSuccess time.Time
+	// Signature is what is known of Card's signature; empty while there is no
+	// Card. SignatureKeyID names the trusted key that verified it.
+	Signature      Signature
+	SignatureKeyID string
+	// LastChange is nil until the card changes or the agent is withheld.
+	LastChange *Change
 
 	current, legacy *Document
 	withheld        *card.Withheld
@@ -85,6 +111,9 @@ func (s *Snapshot) publish(rules card.Rules) {
 	s.current, s.legacy, s.Warnings = nil, nil, nil
 	if s.Card = s.latest.current.card; s.Card == nil {
 		return
+	}
+	if s.Signature = Unsigned; s.Card.Signed {
+		s.Signature = Unchecked
 	}
 	var pub *card.Publication
 	if pub, s.withheld = rules.Publish(s.Card); s.withheld != nil {

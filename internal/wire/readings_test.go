@@ -27,7 +27,7 @@ var sdkRequests = map[Operation]sdkRequest{
 	SendMessage:          {"message/send", &a2a.SendMessageRequest{}, &a2a03.MessageSendParams{}, &pb.SendMessageRequest{}, &pb03.SendMessageRequest{}},
 	SendStreamingMessage: {"message/stream", &a2a.SendMessageRequest{}, &a2a03.MessageSendParams{}, &pb.SendMessageRequest{}, &pb03.SendMessageRequest{}},
 	GetTask:              {"tasks/get", &a2a.GetTaskRequest{}, &a2a03.TaskQueryParams{}, &pb.GetTaskRequest{}, &pb03.GetTaskRequest{}},
-	ListTasks:            {"", &a2a.ListTasksRequest{}, &a2a03.ListTasksRequest{}, &pb.ListTasksRequest{}, &pb03.ListTasksRequest{}},
+	ListTasks:            {"tasks/list", &a2a.ListTasksRequest{}, &a2a03.ListTasksRequest{}, &pb.ListTasksRequest{}, &pb03.ListTasksRequest{}},
 	CancelTask:           {"tasks/cancel", &a2a.CancelTaskRequest{}, &a2a03.TaskIDParams{}, &pb.CancelTaskRequest{}, &pb03.CancelTaskRequest{}},
 	SubscribeToTask:      {"tasks/resubscribe", &a2a.SubscribeToTaskRequest{}, &a2a03.TaskIDParams{}, &pb.SubscribeToTaskRequest{}, &pb03.TaskSubscriptionRequest{}},
 	CreatePushConfig: {"tasks/pushNotificationConfig/set", &a2a.PushConfig{}, &a2a03.TaskPushConfig{},

@@ -185,7 +185,7 @@ func FuzzRESTRequest(f *testing.F) {
 			server.ServeHTTP(httptest.NewRecorder(), request)
 			readings := jsonReadings(c, c.Body)
 			if seen.method == "" {
-				if len(c.Body) == 0 && out.Query == "" && c.Op != DeletePushConfig && c.Op != CreatePushConfig {
+				if len(c.Body) == 0 && out.Query == "" {
 					t.Fatalf("%s %s did not reach the agent's handler", out.Verb, out.Path)
 				}
 				return readings

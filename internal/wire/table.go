@@ -125,14 +125,14 @@ const pushPath = "/tasks/{task}/pushNotificationConfigs"
 var operations = []struct {
 	op                        Operation
 	verbs, path, path03       string // REST; path03 only where it is not "/v1" + path
-	rpc03                     string // the 0.3 JSON-RPC method, if there is one
+	rpc03                     string // the 0.3 JSON-RPC method
 	params, rpcParams, rest03 *Field // 1.0; 0.3 JSON-RPC; 0.3 REST
 	query                     string
 }{
 	{SendMessage, "POST", "/message:send", "", "message/send", send, send03, sendREST03, ""},
 	{SendStreamingMessage, "POST", "/message:stream", "", "message/stream", send, send03, sendREST03, ""},
 	{GetTask, "GET", "/tasks/{task}", "", "tasks/get", oneTask, oneTask, oneTaskREST03, "historyLength"},
-	{ListTasks, "GET", "/tasks", "", "", listTasks, nil, listTasks,
+	{ListTasks, "GET", "/tasks", "", "tasks/list", listTasks, listTasks, listTasks,
 		"status historyLength statusTimestampAfter lastUpdatedAfter lastUpdatedTime includeArtifacts"},
 	{CancelTask, "POST", "/tasks/{task}:cancel", "", "tasks/cancel", oneTask, oneTask, oneTaskREST03, ""},
 	{SubscribeToTask, "GET POST", "/tasks/{task}:subscribe", "", "tasks/resubscribe", oneTask, oneTask, oneTaskREST03, ""},
@@ -156,10 +156,8 @@ var Table = func() (rows []*Row) {
 			&Row{o.op, V1, REST, o.path, verbs, o.params, query},
 			&Row{o.op, V1, GRPC, string(o.op), post, o.params, nil},
 			&Row{o.op, V03, REST, o.path03, verbs, o.rest03, query},
+			&Row{o.op, V03, JSONRPC, o.rpc03, post, o.rpcParams, nil},
 		)
-		if o.rpc03 != "" {
-			rows = append(rows, &Row{o.op, V03, JSONRPC, o.rpc03, post, o.rpcParams, nil})
-		}
 	}
 	return rows
 }()
@@ -194,7 +192,7 @@ func OperationNamed(name string) (Operation, bool) {
 func IsCoreMethod(name string) bool {
 	folded := jsonobj.Fold(strings.TrimSpace(name))
 	// Some 0.3 and earlier servers answer these, which the table leaves out.
-	unlisted := []string{"tasks/list", "tasks/send", "tasks/sendsubscribe", "tasks/pushnotification/set", "tasks/pushnotification/get"}
+	unlisted := []string{"tasks/send", "tasks/sendsubscribe", "tasks/pushnotification/set", "tasks/pushnotification/get"}
 	_, listed := OperationNamed(name)
 	return listed || folded == string(Other) || slices.Contains(unlisted, folded)
 }

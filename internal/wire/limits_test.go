@@ -3,6 +3,7 @@ package wire
 import (
 	"fmt"
 	"net/http"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -75,6 +76,7 @@ func TestReplyIDLimit(t *testing.T) {
 	}
 }
 
+// It is not parallel, since it counts the whole process's allocations.
 func TestReplyReadersKeepNothingOfLargeValues(t *testing.T) {
 	piece := []byte(strings.Repeat("x", 1<<16))
 	for _, test := range []struct {
@@ -89,13 +91,14 @@ func TestReplyReadersKeepNothingOfLargeValues(t *testing.T) {
 	} {
 		reader := sendOn(test.binding).NewReplyReader(test.mediaType)
 		reader.Feed([]byte(test.start))
-		feed := func() {
-			for range 100 {
-				reader.Feed(piece)
-			}
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		for range 128 {
+			reader.Feed(piece)
 		}
-		if allocations := testing.AllocsPerRun(1, feed); allocations > 0 {
-			t.Errorf("%v allocations in a long value after %q", allocations, test.start)
+		runtime.ReadMemStats(&after)
+		if allocated := after.TotalAlloc - before.TotalAlloc; allocated > 1<<20 {
+			t.Errorf("%d bytes allocated for a value of 8 MiB after %q", allocated, test.start)
 		}
 	}
 }

@@ -51,6 +51,31 @@ func TestAWebhookInAnotherVersionsPlaceIsRefused(t *testing.T) {
 	}
 }
 
+// Go's decoders keep the last of two keys, as a careless gateway would, so the
+// fuzz targets cannot show most of these.
+func TestJSONSecondReadingsAreRefused(t *testing.T) {
+	t.Parallel()
+	for _, test := range []struct{ params, cause string }{
+		{`{"message":{"taskId":"A","taskId":null}}`, "duplicate key"},
+		{`{"message":{"taskId":"A","task_\u0069d":""}}`, "duplicate key"},
+		{`{"message":{},"configuration":{"pushNotificationConfig":{"url":"a","url":"b"}}}`, "duplicate key"},
+		{`{"message":{},"configuration":{"pushNotificationConfig":{"url":"a"},"pushNotification":{"url":"b"}}}`, "two webhooks"},
+		{`{"message":{"ta\u017f\u212aId":"A"}}`, "must be spelt"},
+		{`{"message":{"taskId":["A"]}}`, "must be a string"},
+		{`{"message":{"referenceTaskIds":"A"}}`, "must be an array"},
+		{`{"message":{"contextId":"\ud83d"}}`, "surrogate"},
+		{`{"message":{"contextId":"C\u0000"}}`, "control character"},
+	} {
+		_, rpcErr := readRPC(rpcBody("SendMessage", test.params))
+		_, restErr := readREST(http.MethodPost, "/v1/message:send", test.params)
+		for _, err := range []*Error{rpcErr, restErr} {
+			if err == nil || !strings.Contains(err.Message, test.cause) {
+				t.Errorf("%s: got %v, want %q", test.params, err, test.cause)
+			}
+		}
+	}
+}
+
 func TestGRPCSecondReadingsAreRefused(t *testing.T) {
 	t.Parallel()
 	task := func(id string) []byte { return appendBytes(nil, 3, []byte(id)) }

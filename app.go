@@ -11,6 +11,7 @@ import (
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyevents"
 
+	"github.com/caddya2a/caddy-a2a/internal/cli"
 	"github.com/caddya2a/caddy-a2a/internal/fleet"
 	"github.com/caddya2a/caddy-a2a/internal/ledger"
 	"github.com/caddya2a/caddy-a2a/internal/telemetry"
@@ -21,6 +22,7 @@ import (
 
 func init() {
 	caddy.RegisterModule(App{})
+	cli.Register(func(app any) *fleet.Fleet { return app.(*App).fleet })
 }
 
 const defaultRetention = 30 * 24 * time.Hour

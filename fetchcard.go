@@ -14,8 +14,6 @@ import (
 	"github.com/caddya2a/caddy-a2a/internal/syntax"
 )
 
-const defaultFetchTimeout = 10 * time.Second
-
 // FetchCard says what the management API's fetch-card may reach.
 type FetchCard struct {
 	// Addresses, CIDR ranges and host names ("*." for all below one) to allow
@@ -54,5 +52,5 @@ func (f FetchCard) settings() (fleet.FetchCard, error) {
 	if err != nil {
 		return fleet.FetchCard{}, fmt.Errorf("fetch_card: %w", err)
 	}
-	return fleet.FetchCard{Allowed: allowed, Timeout: cmp.Or(time.Duration(f.Timeout), defaultFetchTimeout)}, nil
+	return fleet.FetchCard{Allowed: allowed, Timeout: cmp.Or(time.Duration(f.Timeout), fleet.DefaultFetchTimeout)}, nil
 }

@@ -125,24 +125,3 @@ func (d *Door) evaluate(repl *caddy.Replacer) (string, bool) {
 	}
 	return Principal(values...), true
 }
-
-// Principal joins values into text that no other tuple gives, and that is safe
-// in a header. It is stored, so it must not change.
-func Principal(values ...string) string {
-	var out strings.Builder
-	for n, value := range values {
-		if n > 0 {
-			out.WriteByte('|')
-		}
-		for i := range len(value) {
-			c := value[i]
-			trimmable := c == ' ' && (i == 0 || i == len(value)-1)
-			if c < ' ' || c > '~' || c == '%' || c == '|' || c == '(' && i == 0 || trimmable {
-				fmt.Fprintf(&out, "%%%02X", c)
-			} else {
-				out.WriteByte(c)
-			}
-		}
-	}
-	return out.String()
-}

@@ -68,9 +68,12 @@ type FetchCard struct {
 	Timeout time.Duration
 }
 
+// DefaultFetchTimeout is the default of FetchCard.Timeout.
+const DefaultFetchTimeout = 10 * time.Second
+
 // New returns an empty fleet.
 func New(records *ledger.Ledger, log *zap.Logger) *Fleet {
-	return &Fleet{Ledger: records, log: log, agents: map[string]*Agent{}, places: Places{}}
+	return &Fleet{Ledger: records, FetchCard: FetchCard{Timeout: DefaultFetchTimeout}, log: log, agents: map[string]*Agent{}, places: Places{}}
 }
 
 // Definition is what a handler knows about an agent that it adds.

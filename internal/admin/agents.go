@@ -1,0 +1,158 @@
+package admin
+
+import (
+	"net/http"
+	"time"
+
+	"github.com/caddya2a/caddy-a2a/internal/card"
+	"github.com/caddya2a/caddy-a2a/internal/cardcache"
+	"github.com/caddya2a/caddy-a2a/internal/fleet"
+	"github.com/caddya2a/caddy-a2a/internal/ledger"
+	"github.com/caddya2a/caddy-a2a/internal/telemetry"
+	"github.com/caddya2a/caddy-a2a/internal/wire"
+)
+
+// Status is an agent as the API shows it.
+type Status struct {
+	Agent     string          `json:"agent"`
+	URL       string          `json:"url"`
+	State     cardcache.State `json:"state"`
+	Reason    string          `json:"reason,omitempty"`
+	Remedy    string          `json:"remedy,omitempty"`
+	Upstreams []string        `json:"upstreams"`
+	Default   bool            `json:"default"`
+	Unlisted  bool            `json:"unlisted"`
+	Ownership ledger.Mode     `json:"ownership"`
+	Scope     string          `json:"scope"`
+
+	// Card is nil until one has been fetched.
+	Card        *CardStatus `json:"card,omitempty"`
+	Interfaces  []Interface `json:"interfaces,omitempty"`
+	Warnings    []string    `json:"warnings,omitempty"`
+	LastFetch   time.Time   `json:"lastFetch,omitzero"`
+	LastSuccess time.Time   `json:"lastSuccess,omitzero"`
+	LastChange  *Change     `json:"lastChange,omitempty"`
+
+	// Calls counts those that have ended, by outcome, since this process first
+	// offered the agent.
+	Calls       map[telemetry.Outcome]int64 `json:"calls,omitempty"`
+	OpenStreams int64                       `json:"openStreams"`
+}
+
+// CardStatus describes the card that was last fetched.
+type CardStatus struct {
+	Name        string       `json:"name"`
+	Description string       `json:"description,omitempty"`
+	Skills      []card.Skill `json:"skills,omitempty"`
+	// Served is "verbatim", "edited" or "re-signed", and empty while withheld.
+	Served    string `json:"served,omitempty"`
+	Signature string `json:"signature"`
+	KeyID     string `json:"keyId,omitempty"`
+}
+
+// Interface is a published interface, and where its calls go.
+type Interface struct {
+	Binding      wire.Binding `json:"binding"`
+	Version      wire.Version `json:"version"`
+	Tenant       string       `json:"tenant,omitempty"`
+	UpstreamPath string       `json:"upstreamPath,omitempty"`
+}
+
+// Change is the latest thing that happened to a card.
+type Change struct {
+	Time    time.Time `json:"time"`
+	Event   string    `json:"event"`
+	Details []string  `json:"details,omitempty"`
+}
+
+// AgentList is the answer to GET /a2a/agents.
+type AgentList struct {
+	Agents []Status `json:"agents"`
+}
+
+// StatusOf returns an agent's present status.
+func StatusOf(agent *fleet.Agent) Status {
+	s := agent.Snapshot()
+	status := Status{
+		Agent: agent.Name, URL: agent.Base + "/", State: s.State, Reason: s.Reason, Remedy: s.Remedy,
+		Upstreams: agent.Upstreams, Default: agent.Default, Unlisted: agent.Unlisted,
+		Ownership: agent.Ownership.Mode, Scope: agent.Ownership.Scope,
+		LastFetch: s.LastFetch.UTC(), LastSuccess: s.LastSuccess.UTC(),
+	}
+	if agent.Withdrawn != nil {
+		return status
+	}
+	status.Warnings = agent.Cards.Warnings(s)
+	status.Calls, status.OpenStreams = agent.Presence.Calls()
+	if change := s.LastChange; change != nil {
+		status.LastChange = &Change{change.Time.UTC(), string(change.Event), change.Details}
+	}
+	if s.Card != nil {
+		status.Card = &CardStatus{s.Card.Name, s.Card.Description, s.Card.Skills, howServed(s.Document(wire.V1)), string(s.Signature), s.SignatureKeyID}
+	}
+	seen := map[wire.Interface]bool{} // both forms of a card may have one
+	for _, route := range s.Routes {
+		if !seen[route.Interface] {
+			seen[route.Interface] = true
+			status.Interfaces = append(status.Interfaces, Interface{route.Binding, route.Version, route.Tenant, route.UpstreamPath})
+		}
+	}
+	return status
+}
+
+func howServed(doc *cardcache.Document) string {
+	switch {
+	case doc == nil:
+		return ""
+	case doc.Verbatim:
+		return "verbatim"
+	case doc.Resigned:
+		return "re-signed"
+	}
+	return "edited"
+}
+
+// Agent returns the agent that the request's path names.
+func (r *Request) Agent() (*fleet.Agent, error) {
+	name := r.PathValue("namespace") + "/" + r.PathValue("name")
+	if agent := r.Fleet.Agent(name); agent != nil {
+		return agent, nil
+	}
+	return nil, errorf(http.StatusNotFound, "the running config has no agent %.140q", name)
+}
+
+func listAgents(r *Request) (any, error) {
+	list := AgentList{Agents: []Status{}}
+	for _, agent := range r.Fleet.Agents() {
+		list.Agents = append(list.Agents, StatusOf(agent))
+	}
+	return list, nil
+}
+
+func showAgent(r *Request) (any, error) {
+	agent, err := r.Agent()
+	if err != nil {
+		return nil, err
+	}
+	return StatusOf(agent), nil
+}
+
+// Refresh fetches the card of the agent that the request's path names.
+func (r *Request) Refresh() error {
+	agent, err := r.Agent()
+	if err != nil {
+		return err
+	}
+	if agent.Withdrawn != nil {
+		return errorf(http.StatusConflict, "agent %s is disabled: %s", agent.Name, agent.Withdrawn.Reason)
+	}
+	agent.Cards.Refresh(r.Context())
+	return nil
+}
+
+func refreshAgent(r *Request) (any, error) {
+	if err := r.Refresh(); err != nil {
+		return nil, err
+	}
+	return showAgent(r)
+}

@@ -1,0 +1,116 @@
+package admin
+
+import (
+	"net/http"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"go.uber.org/zap"
+
+	"github.com/caddya2a/caddy-a2a/internal/door"
+	"github.com/caddya2a/caddy-a2a/internal/ledger"
+	"github.com/caddya2a/caddy-a2a/internal/wire"
+)
+
+// Owner is the record of a task or a context.
+type Owner struct {
+	Kind      ledger.Kind `json:"kind"`
+	Scope     string      `json:"scope"`
+	ID        string      `json:"id"`
+	Principal string      `json:"principal"`
+	LastUse   time.Time   `json:"lastUse"`
+	Replica   string      `json:"replica,omitempty"`
+}
+
+func ownerOf(key ledger.Key, record ledger.Record) (*Owner, error) {
+	if !record.Exists() {
+		return nil, errorf(http.StatusNotFound, "nobody owns that %s: the gateway never saw it, or its record has expired or was released", key.Kind)
+	}
+	return &Owner{key.Kind, key.Scope, key.ID, record.Principal, record.LastUse.UTC().Truncate(time.Millisecond), record.Replica}, nil
+}
+
+// withRecord runs use on the record's key while the store is held.
+func (r *Request) withRecord(kind ledger.Kind, scope, id string, use func(ledger.Key) (ledger.Record, error)) (*Owner, error) {
+	if strings.TrimSpace(id) == "" || len(id) > wire.MaxIDLength || !utf8.ValidString(id) {
+		return nil, invalid("id", "it must be UTF-8 text of 1 to %d bytes", wire.MaxIDLength)
+	}
+	r.Fleet.Ledger.Hold()
+	defer r.Fleet.Ledger.Release()
+	key := ledger.Key{Kind: kind, Scope: scope, ID: id}
+	record, err := use(key)
+	if err != nil {
+		return nil, r.storeFailed(err)
+	}
+	return ownerOf(key, record)
+}
+
+func (r *Request) storeFailed(err error) error {
+	r.Log.Error("the ownership store failed", zap.Error(err))
+	return errorf(http.StatusServiceUnavailable, "the ownership store is unavailable: %v", err)
+}
+
+// Owner looks up who owns a task or a context.
+func (r *Request) Owner(kind ledger.Kind, scope, id string) (*Owner, error) {
+	return r.withRecord(kind, scope, id, func(key ledger.Key) (ledger.Record, error) {
+		records, err := r.Fleet.Ledger.Lookup(r.Context(), key)
+		if err != nil {
+			return ledger.Record{}, err
+		}
+		return records[0], nil
+	})
+}
+
+func showOwner(kind ledger.Kind) func(*Request) (any, error) {
+	return func(r *Request) (any, error) {
+		agent, err := r.Agent()
+		if err != nil {
+			return nil, err
+		}
+		return r.Owner(kind, agent.Ownership.Scope, r.PathValue("id"))
+	}
+}
+
+func assignOwner(kind ledger.Kind) func(*Request) (any, error) {
+	return func(r *Request) (any, error) {
+		var body struct {
+			Principal string `json:"principal"`
+		}
+		if err := r.decode(&body); err != nil {
+			return nil, err
+		}
+		if err := door.CheckPrincipalText(body.Principal); err != nil {
+			return nil, invalid("principal", "%v", err)
+		}
+		return r.changeOwner(kind, body.Principal)
+	}
+}
+
+func releaseOwner(kind ledger.Kind) func(*Request) (any, error) {
+	return func(r *Request) (any, error) { return r.changeOwner(kind, "") }
+}
+
+// changeOwner returns the new record or, if principal is empty, the deleted one.
+func (r *Request) changeOwner(kind ledger.Kind, principal string) (*Owner, error) {
+	agent, err := r.Agent()
+	if err != nil {
+		return nil, err
+	}
+	return r.withRecord(kind, agent.Ownership.Scope, r.PathValue("id"), func(key ledger.Key) (ledger.Record, error) {
+		var next *ledger.Record
+		old, err := r.Fleet.Ledger.Update(r.Context(), key, func(record ledger.Record) (*ledger.Record, error) {
+			if principal != "" {
+				record.Principal, next = principal, &record
+			}
+			return next, nil
+		})
+		if err == nil && (old.Exists() || next != nil) {
+			r.Log.Info("owner changed", zap.String("agent", agent.Name), zap.String("kind", string(kind)), zap.String("id", key.ID),
+				zap.String("from", old.Principal), zap.String("to", principal))
+		}
+		if next == nil {
+			return old, err
+		}
+		return *next, err
+	})
+}

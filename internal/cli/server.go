@@ -1,0 +1,45 @@
+package cli
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+
+	caddycmd "github.com/caddyserver/caddy/v2/cmd"
+	"github.com/spf13/cobra"
+)
+
+// server is the running Caddy, found as "caddy reload" finds it.
+type server struct{ address, configFile, adapter string }
+
+func serverFlags(cmd *cobra.Command) *server {
+	s := new(server)
+	cmd.Flags().StringVar(&s.address, "address", "", "The address of Caddy's admin endpoint, if it is not the default")
+	cmd.Flags().StringVarP(&s.configFile, "config", "c", "", "A config file to take that address from")
+	cmd.Flags().StringVarP(&s.adapter, "adapter", "a", "", "The adapter for that file")
+	return s
+}
+
+// request returns an error for any status from 400 on.
+func (s *server) request(method, path string, header http.Header, body io.Reader) (response *http.Response, err error) {
+	if s.address, err = caddycmd.DetermineAdminAPIAddress(s.address, nil, s.configFile, s.adapter); err != nil {
+		return nil, err
+	}
+	if response, err = caddycmd.AdminAPIRequest(s.address, method, path, header, body); err != nil {
+		return nil, fmt.Errorf("the admin endpoint at %s: %w", s.address, err)
+	}
+	return response, nil
+}
+
+// get decodes a JSON answer, and returns its ETag.
+func (s *server) get(path string, into any) (etag string, err error) {
+	response, err := s.request(http.MethodGet, path, nil, nil)
+	if err != nil {
+		return "", err
+	}
+	defer response.Body.Close()
+	decoder := json.NewDecoder(response.Body)
+	decoder.UseNumber()
+	return response.Header.Get("Etag"), decoder.Decode(into)
+}

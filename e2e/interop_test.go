@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -116,6 +117,17 @@ type interopClient struct {
 	connect func(t testing.TB, base string, credentials http.Header) sdkClient
 }
 
+// finds reports whether the client sees an interface for it in the agent's card.
+func (c interopClient) finds(agent string) bool {
+	switch agent {
+	case "go03":
+		return !c.v1 && strings.Contains(c.name, "JSONRPC")
+	case "js03":
+		return !c.v1 && c.name != "go2-HTTP+JSON-0.3"
+	}
+	return true
+}
+
 func interopClients(driver jsDriver) []interopClient {
 	clients := []interopClient{{"go0.3-JSONRPC", false, go03SDKClient}}
 	for _, via := range []exampleagent.Interface{exampleagent.JSONRPC, exampleagent.REST, exampleagent.JSONRPC03, exampleagent.REST03} {
@@ -151,7 +163,9 @@ var interopGaps = map[string]string{
 func TestInterop(t *testing.T) {
 	t.Parallel()
 	clients, webhook := interopClients(startJSDriver(t)), startInteropWebhook(t)
-	agents := map[string]*testAgent{"go2": startFullGoAgent(t), "js13": startJSAgent(t, jsSDK13), "js03": startJSAgent(t, jsSDK03)}
+	agents := map[string]*testAgent{
+		"go2": startFullGoAgent(t), "go03": startGo03Agent(t), "js13": startJSAgent(t, jsSDK13), "js03": startJSAgent(t, jsSDK03),
+	}
 	block := basicAuth + interopWebhooks
 	for name, agent := range agents {
 		block += declare("demo/"+name, agent)
@@ -164,8 +178,7 @@ func TestInterop(t *testing.T) {
 			g.in(t).awaitPublished("demo/" + name)
 			base := g.base("demo/" + name)
 			for _, client := range clients {
-				// The Go SDK does not find REST in this agent's card.
-				if name == "js03" && (client.v1 || client.name == "go2-HTTP+JSON-0.3") {
+				if !client.finds(name) {
 					continue
 				}
 				// One at a time, to see that the agent gets nothing from the second user.
@@ -183,10 +196,30 @@ func TestInterop(t *testing.T) {
 							t.Errorf("%s without the gateway: got %.200s, want %s", step.name, got, step.want)
 						}
 					}
+					wantAgentErrorsPass(t, direct, through)
 					wantTypedNotFound(t, agent, through, client.connect(t, base, other))
 				})
 			}
 		})
+	}
+}
+
+var interopVarying = regexp.MustCompile(`[0-9a-f-]{36}|\d{4}-\d\d-\d\dT[0-9:.+Z-]+`)
+
+// wantAgentErrorsPass compares what the client makes of the agent's own refusals.
+func wantAgentErrorsPass(t *testing.T, direct, through interopRun) {
+	t.Helper()
+	directTask, throughTask := direct.task("hello").TaskID, through.task("hello").TaskID
+	// A send is first: only that makes a Go server wait until it has let go of the task.
+	for _, op := range []sdkOp{sdkSend, sdkStream, sdkCancel, sdkGetPush} {
+		try := func(r interopRun, task string) string {
+			return interopVarying.ReplaceAllString(r.call(sdkCall{Op: op, Text: "more", TaskID: task, ConfigID: "missing"}).String(), "…")
+		}
+		want := try(direct, directTask)
+		if op == sdkCancel {
+			wantContains(t, "cancel on a finished task", want, "error: ")
+		}
+		wantEqual(t, string(op)+" on a finished task", try(through, throughTask), want)
 	}
 }
 

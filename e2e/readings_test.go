@@ -140,7 +140,12 @@ func (d readingsDoor) newTask(t testing.TB) a2a.TaskInfo {
 	t.Helper()
 	var envelope struct{ Result struct{ Task a2a.Task } }
 	rpc(t, d.rpcURL, "SendMessage", sendParams("state input-required"), d.credentials).wantResult().decode(&envelope)
-	return envelope.Result.Task.TaskInfo()
+	task := envelope.Result.Task.TaskInfo()
+	// The Go server answers before it lets go of a task, and a cancel fails
+	// meanwhile. A send waits for that, even one refused for its context.
+	mismatch := fmt.Sprintf(`"taskId":%q,"contextId":%q`, task.TaskID, a2a.NewContextID())
+	rpc(t, d.rpcURL, "SendMessage", sendParams("hello", mismatch), d.credentials).rpcError()
+	return task
 }
 
 // read sends the request, and tells by the ids in the answer how it was read.

@@ -1,0 +1,94 @@
+package e2e
+
+import (
+	"context"
+	"encoding/json"
+	"log/slog"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	a2a03 "github.com/a2aproject/a2a-go/a2a"
+	a2asrv03 "github.com/a2aproject/a2a-go/a2asrv"
+	eventqueue03 "github.com/a2aproject/a2a-go/a2asrv/eventqueue"
+	push03 "github.com/a2aproject/a2a-go/a2asrv/push"
+)
+
+// startGo03Agent starts an agent on a2a-go 0.3 itself, which has no REST server.
+func startGo03Agent(t testing.TB) *testAgent {
+	t.Helper()
+	agent := newAgent(t)
+	card := a2a03.AgentCard{
+		Name: "Go 0.3 agent", ProtocolVersion: "0.3.0", URL: agent.URL + "/rpc", PreferredTransport: a2a03.TransportProtocolJSONRPC,
+		Capabilities:                      a2a03.AgentCapabilities{Streaming: true, PushNotifications: true},
+		SupportsAuthenticatedExtendedCard: true,
+		Skills:                            []a2a03.AgentSkill{{ID: "commands"}},
+	}
+	public, err := json.Marshal(card)
+	check(t, err)
+	agent.setCard(string(public))
+	card.Skills = append(slices.Clone(card.Skills), a2a03.AgentSkill{ID: "extended"})
+
+	routes := http.NewServeMux()
+	routes.Handle("/rpc", a2asrv03.NewJSONRPCHandler(a2asrv03.NewHandler(go03Executor{},
+		a2asrv03.WithLogger(slog.New(slog.DiscardHandler)),
+		a2asrv03.WithExtendedAgentCard(&card),
+		a2asrv03.WithPushNotifications(push03.NewInMemoryStore(), push03.NewHTTPPushSender(nil)))))
+	agent.serve(routes)
+	return agent
+}
+
+// go03Executor has the same commands as js/agent.js.
+type go03Executor struct{}
+
+func (go03Executor) Execute(ctx context.Context, call *a2asrv03.RequestContext, queue eventqueue03.Queue) error {
+	text := call.Message.Parts[0].(a2a03.TextPart).Text
+	events := []a2a03.Event{a2a03.NewStatusUpdateEvent(call, a2a03.TaskStateWorking, nil)}
+	if call.StoredTask == nil {
+		events = slices.Insert(events, 0, a2a03.Event(a2a03.NewSubmittedTask(call, call.Message)))
+	}
+	command, argument, _ := strings.Cut(text, " ")
+	switch command {
+	case "say":
+		answer := a2a03.NewMessage(a2a03.MessageRoleAgent, a2a03.TextPart{Text: argument})
+		answer.ContextID = call.ContextID
+		events = []a2a03.Event{answer}
+	case "wait":
+	case "state":
+		events = append(events, go03Final(call, a2a03.TaskState(argument)))
+	case "count":
+		last, err := strconv.Atoi(argument)
+		if err != nil {
+			return err
+		}
+		for i := range last {
+			events = append(events, a2a03.NewArtifactEvent(call, a2a03.TextPart{Text: strconv.Itoa(i + 1)}))
+		}
+		events = append(events, go03Final(call, a2a03.TaskStateCompleted))
+	default:
+		events = append(events, a2a03.NewArtifactEvent(call, a2a03.TextPart{Text: text}), go03Final(call, a2a03.TaskStateCompleted))
+	}
+	for _, event := range events {
+		if err := queue.Write(ctx, event); err != nil {
+			return err
+		}
+	}
+	// This server tells a subscriber nothing until the next event.
+	for command == "wait" && queue.Write(ctx, a2a03.NewStatusUpdateEvent(call, a2a03.TaskStateWorking, nil)) == nil {
+		time.Sleep(20 * time.Millisecond)
+	}
+	return nil
+}
+
+func (go03Executor) Cancel(ctx context.Context, call *a2asrv03.RequestContext, queue eventqueue03.Queue) error {
+	return queue.Write(ctx, go03Final(call, a2a03.TaskStateCanceled))
+}
+
+func go03Final(call *a2asrv03.RequestContext, state a2a03.TaskState) a2a03.Event {
+	event := a2a03.NewStatusUpdateEvent(call, state, nil)
+	event.Final = true
+	return event
+}

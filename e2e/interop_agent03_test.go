@@ -4,10 +4,12 @@ import (
 	"context"
 	"encoding/json"
 	"log/slog"
+	"maps"
 	"net/http"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -36,6 +38,7 @@ func startGo03Agent(t testing.TB) *testAgent {
 	routes.Handle("/rpc", a2asrv03.NewJSONRPCHandler(a2asrv03.NewHandler(go03Executor{},
 		a2asrv03.WithLogger(slog.New(slog.DiscardHandler)),
 		a2asrv03.WithExtendedAgentCard(&card),
+		a2asrv03.WithTaskStore(&go03Store{tasks: map[a2a03.TaskID][][]byte{}}),
 		a2asrv03.WithPushNotifications(push03.NewInMemoryStore(), push03.NewHTTPPushSender(nil)))))
 	agent.serve(routes)
 	return agent
@@ -91,4 +94,48 @@ func go03Final(call *a2asrv03.RequestContext, state a2a03.TaskState) a2a03.Event
 	event := a2a03.NewStatusUpdateEvent(call, state, nil)
 	event.Final = true
 	return event
+}
+
+// go03Store replaces the SDK's own store, which refuses to list tasks.
+type go03Store struct {
+	mu    sync.Mutex
+	tasks map[a2a03.TaskID][][]byte // every version, as JSON
+}
+
+func (s *go03Store) Save(_ context.Context, task *a2a03.Task, _ a2a03.Event, _ *a2a03.Task, previous a2a03.TaskVersion) (a2a03.TaskVersion, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if previous != a2a03.TaskVersionMissing && int(previous) != len(s.tasks[task.ID]) {
+		return 0, a2a03.ErrConcurrentTaskModification
+	}
+	encoded, err := json.Marshal(task)
+	s.tasks[task.ID] = append(s.tasks[task.ID], encoded)
+	return a2a03.TaskVersion(len(s.tasks[task.ID])), err
+}
+
+func (s *go03Store) Get(_ context.Context, id a2a03.TaskID) (*a2a03.Task, a2a03.TaskVersion, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	versions, task := s.tasks[id], new(a2a03.Task)
+	if len(versions) == 0 {
+		return nil, 0, a2a03.ErrTaskNotFound
+	}
+	return task, a2a03.TaskVersion(len(versions)), json.Unmarshal(versions[len(versions)-1], task)
+}
+
+// List returns one task to a page, so the gateway has to follow page tokens.
+func (s *go03Store) List(ctx context.Context, request *a2a03.ListTasksRequest) (*a2a03.ListTasksResponse, error) {
+	s.mu.Lock()
+	ids := slices.Sorted(maps.Keys(s.tasks))
+	s.mu.Unlock()
+	for _, id := range ids {
+		task, _, err := s.Get(ctx, id)
+		if err != nil {
+			return nil, err
+		}
+		if string(id) > request.PageToken && task.ContextID == request.ContextID {
+			return &a2a03.ListTasksResponse{Tasks: []*a2a03.Task{task}, NextPageToken: string(id)}, nil
+		}
+	}
+	return &a2a03.ListTasksResponse{}, nil
 }

@@ -186,8 +186,8 @@ func TestInterop(t *testing.T) {
 					direct := interopRun{client.connect(t, agent.URL, nobody), go03SDKClient(t, agent.URL, nobody), agent.URL, webhook}
 					through := interopRun{client.connect(t, base, owner), go03SDKClient(t, base, owner), base, webhook}
 					gaps := strings.Fields(interopGaps[name+" "+client.name])
-					if !client.v1 {
-						gaps = append(gaps, "list") // not part of protocol 0.3
+					if !client.v1 && (name != "go03" || client.name != "go0.3-JSONRPC") {
+						gaps = append(gaps, "list") // on protocol 0.3, few clients and servers have it
 					}
 					for _, step := range interopSteps {
 						if got := step.run(direct); got == step.want {

@@ -117,19 +117,9 @@ func parseHandler(helper httpcaddyfile.Helper) (caddyhttp.MiddlewareHandler, err
 		if mistake, ok := errors.AsType[agentError](err); ok {
 			start = p.definedAt[mistake.name]
 		}
-		return nil, errorAt(start, err)
+		return nil, syntax.ErrorAt(start, err)
 	}
 	return p.handler, nil
-}
-
-// errorAt adds a token's file and line to an error, if there is one.
-func errorAt(token caddyfile.Token, err error) error {
-	if err == nil {
-		return nil
-	}
-	d := caddyfile.NewDispenser([]caddyfile.Token{token})
-	d.Next()
-	return d.WrapErr(err)
 }
 
 func (p *parser) gatewaySetting(name string) (err error) {
@@ -172,7 +162,7 @@ func (p *parser) gatewaySetting(name string) (err error) {
 	if err != nil {
 		return err
 	}
-	return errorAt(at, h.checkGateway())
+	return syntax.ErrorAt(at, h.checkGateway())
 }
 
 func (p *parser) maxStreams() error {

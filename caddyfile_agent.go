@@ -62,7 +62,7 @@ func (p *parser) agentSetting(agent *Agent, name string) (err error) {
 		if err := syntax.List(d, "<name>...", &agent.ExtraMethods); err != nil {
 			return err
 		}
-		return errorAt(p.Token(), checkExtraMethods(agent.ExtraMethods))
+		return syntax.ErrorAt(p.Token(), checkExtraMethods(agent.ExtraMethods))
 	case "default":
 		return syntax.Flag(d, &agent.Default)
 	case "unlisted":
@@ -92,7 +92,7 @@ func (p *parser) reverseProxy() (json.RawMessage, error) {
 	if err == nil {
 		_, err = inspectProxy(config)
 	}
-	return config, errorAt(at, err)
+	return config, syntax.ErrorAt(at, err)
 }
 
 func (p *parser) endpoint(agent *Agent) (err error) {
@@ -111,5 +111,5 @@ func (p *parser) endpoint(agent *Agent) (err error) {
 		return err
 	}
 	agent.Endpoints = append(agent.Endpoints, endpoint)
-	return errorAt(at, new(backend).addEndpoint(endpoint))
+	return syntax.ErrorAt(at, new(backend).addEndpoint(endpoint))
 }

@@ -32,7 +32,7 @@ func (p *parser) sharedSetting(s *Settings, block string) (err error) {
 	at := p.Token()
 	// Checking after each line blames the line that has the mistake.
 	lines := func(repeatable []string, setting func(name string) error) error {
-		if err := errorAt(at, s.check(block == "agent")); err != nil {
+		if err := syntax.ErrorAt(at, s.check(block == "agent")); err != nil {
 			return err
 		}
 		return syntax.Block(p.Dispenser, repeatable, func(name string) error {
@@ -40,7 +40,7 @@ func (p *parser) sharedSetting(s *Settings, block string) (err error) {
 			if err := setting(name); err != nil {
 				return err
 			}
-			return errorAt(line, s.check(block == "agent"))
+			return syntax.ErrorAt(line, s.check(block == "agent"))
 		})
 	}
 	switch p.Val() {
@@ -72,7 +72,7 @@ func (p *parser) sharedSetting(s *Settings, block string) (err error) {
 	if err != nil {
 		return err
 	}
-	return errorAt(at, s.check(block == "agent"))
+	return syntax.ErrorAt(at, s.check(block == "agent"))
 }
 
 func (p *parser) credentials() (*Credentials, error) {

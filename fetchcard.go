@@ -41,7 +41,7 @@ func (f *FetchCard) parse(d *caddyfile.Dispenser) error {
 		return err
 	}
 	_, err := f.settings()
-	return errorAt(at, err)
+	return syntax.ErrorAt(at, err)
 }
 
 func (f FetchCard) settings() (fleet.FetchCard, error) {

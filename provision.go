@@ -70,7 +70,7 @@ func (h *Handler) Provision(ctx caddy.Context) error {
 	if err := p.routes(plans); err != nil {
 		return err
 	}
-	p.config.Door = newDoor(h.Settings)
+	p.config.Door, p.config.Protection = newDoor(h.Settings), h.protection
 	for i, plan := range plans {
 		if err := p.addAgent(plan, ids[i]); err != nil {
 			return agentError{plan.name, err}
@@ -120,7 +120,7 @@ func (p *provisioner) routes(plans []plan) error {
 		}
 	}
 	for where, s := range levels {
-		if err := errors.Join(s.Authenticate.Provision(p.ctx), s.Policy.Provision(p.ctx)); err != nil {
+		if err := errors.Join(s.Authenticate.Provision(s.protection.Collect(p.ctx)), s.Policy.Provision(p.ctx)); err != nil {
 			return fmt.Errorf("%s: %w", where, err)
 		}
 	}
@@ -158,7 +158,7 @@ func (p *provisioner) addAgent(plan plan, id string) (err error) {
 		return err
 	}
 
-	agent := &handlers.Agent{Door: newDoor(settings), Anonymous: valueOf(settings.Anonymous), Policy: settings.Policy, ExtraMethods: plan.ExtraMethods}
+	agent := &handlers.Agent{Door: newDoor(settings), Protection: settings.protection, Anonymous: valueOf(settings.Anonymous), Policy: settings.Policy, ExtraMethods: plan.ExtraMethods}
 	if agent.Proxy, err = upstream.Load(p.ctx, plan.proxy); err != nil {
 		return err
 	}
@@ -183,8 +183,8 @@ func (p *provisioner) credentials(agent string, c Credentials) (handlers.Credent
 	credentials := handlers.Credentials{Mode: cmp.Or(handlers.CredentialsMode(c.Mode), handlers.CredentialsNone)}
 	if c.Exchange != nil {
 		var err error
-		if credentials.Exchange, err = c.Exchange.exchanger(agent); err != nil {
-			return credentials, fmt.Errorf("credentials exchange: %w", err)
+		if credentials.Exchange, err = p.exchanger(agent, c.Exchange); err != nil {
+			return credentials, err
 		}
 	}
 	if credentials.Mode == handlers.CredentialsStatic {

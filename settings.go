@@ -7,6 +7,8 @@ import (
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+
+	"github.com/caddya2a/caddy-a2a/internal/oidc"
 )
 
 // Settings can stand on the gateway, a namespace or an agent. The nearest wins,
@@ -35,6 +37,8 @@ type Settings struct {
 
 	// How the agent's card is fetched and published.
 	Card *Card `json:"card,omitempty"`
+
+	protection oidc.Protection // that of Authenticate, once it is provisioned
 }
 
 // Principal says who a caller is.
@@ -121,7 +125,7 @@ func valueOf[T any](pointer *T) (value T) {
 // are never nil in the result.
 func (s Settings) over(outer Settings) Settings {
 	if s.Authenticate == nil {
-		s.Authenticate = outer.Authenticate
+		s.Authenticate, s.protection = outer.Authenticate, outer.protection
 	}
 	s.Policy = slices.Concat(outer.Policy, s.Policy)
 	s.Principal = cmp.Or(s.Principal, outer.Principal)

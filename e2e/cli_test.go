@@ -65,7 +65,9 @@ func TestAddAndRemoveCommands(t *testing.T) {
 		nest(elsewhere, nest("a2a", "id partners", "public_url "+elsewhere, "anonymous")))
 
 	wantContains(t, "an ambiguous add", g.a2aCommand(1, "add", echoAgent, agent.URL), "--gateway", g.URL+"/a2a", elsewhere+"/a2a")
-	add := func(exitCode int, name, url string) string { return g.a2aCommand(exitCode, "add", name, url, "--gateway", g.URL+"/a2a") }
+	add := func(exitCode int, name, url string) string {
+		return g.a2aCommand(exitCode, "add", name, url, "--gateway", g.URL+"/a2a")
+	}
 	wantContains(t, "add", add(0, echoAgent, agent.URL), g.base(echoAgent), "reload from a Caddyfile replaces", "agent demo/echo "+agent.URL)
 	send(t, g.client(echoAgent, owner), "hello")
 	get(t, secondPort+"/a2a/demo/echo").wantStatus(http.StatusOK)

@@ -104,7 +104,9 @@ func TestOperatorAdoptsAndReleasesATask(t *testing.T) {
 	task := send(t, newClient(t, agent.URL, nobody, exampleagent.JSONRPC), "state input-required")
 	g := frontAgent(t, agent, "")
 	client, intruder := g.client(echoAgent, owner), g.client(echoAgent, other)
-	ownerPath := func(kind, id string) string { return "/a2a/agents/demo/echo/" + kind + "/" + url.PathEscape(id) + "/owner" }
+	ownerPath := func(kind, id string) string {
+		return "/a2a/agents/demo/echo/" + kind + "/" + url.PathEscape(id) + "/owner"
+	}
 	taskPath, contextPath := ownerPath("tasks", string(task.ID)), ownerPath("contexts", strings.ToUpper(task.ContextID))
 	principalAt := func(path string) string {
 		var record struct{ Principal string }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"net/url"
 	"slices"
 	"time"
 
@@ -25,6 +26,7 @@ type exchange struct {
 	g     *Gateway
 	agent *Agent // nil if the request names none
 	call  *wire.Call
+	url   *url.URL // as it arrived
 	// mount is the path below the agent's URL at which the call came in.
 	mount string
 	// peeked is the tenant by which a gRPC call found its agent.
@@ -43,7 +45,7 @@ type exchange struct {
 }
 
 func (g *Gateway) newExchange(r *http.Request, agent *Agent, call *wire.Call) *exchange {
-	x := &exchange{g: g, agent: agent, call: call, body: r.Body, bodySize: r.ContentLength}
+	x := &exchange{g: g, agent: agent, call: call, url: r.URL, body: r.Body, bodySize: r.ContentLength}
 	x.record = telemetry.Call{Outcome: telemetry.Aborted, Start: time.Now()}
 	if agent != nil {
 		x.record.Agent = agent.Name

@@ -18,6 +18,7 @@ import (
 
 	"github.com/caddya2a/caddy-a2a/internal/ledger"
 	"github.com/caddya2a/caddy-a2a/internal/outbound"
+	"github.com/caddya2a/caddy-a2a/internal/oidc"
 	"github.com/caddya2a/caddy-a2a/internal/telemetry"
 	"github.com/caddya2a/caddy-a2a/internal/wire"
 )
@@ -71,7 +72,7 @@ func (y relay) relayNotification(r *http.Request, id string, record *telemetry.C
 	if err != nil {
 		return storeDown(err)
 	}
-	webhook, err := y.open(ctx, id, s, cmp.Or(r.Header.Get(wire.TokenHeaders[0]), r.Header.Get(wire.TokenHeaders[1]), bearerToken(r.Header)))
+	webhook, err := y.open(ctx, id, s, cmp.Or(r.Header.Get(wire.TokenHeaders[0]), r.Header.Get(wire.TokenHeaders[1]), oidc.BearerToken(r.Header)))
 	if errors.Is(err, ledger.ErrBrokenSeal) {
 		return unknown
 	} else if err != nil {

@@ -16,6 +16,7 @@ import (
 	"github.com/caddya2a/caddy-a2a/internal/door"
 	"github.com/caddya2a/caddy-a2a/internal/fleet"
 	"github.com/caddya2a/caddy-a2a/internal/ledger"
+	"github.com/caddya2a/caddy-a2a/internal/oidc"
 	"github.com/caddya2a/caddy-a2a/internal/outbound"
 	"github.com/caddya2a/caddy-a2a/internal/upstream"
 	"github.com/caddya2a/caddy-a2a/internal/wire"
@@ -28,7 +29,8 @@ type Config struct {
 	// Private puts cards and the catalog behind authentication.
 	Private bool
 	// Door is the gateway's own, for requests that are not about one agent.
-	Door *door.Door
+	Door       *door.Door
+	Protection oidc.Protection
 
 	MaxBody, MaxReply, MaxBuffered int64
 	MaxStreams                     int
@@ -52,8 +54,9 @@ type Webhooks struct {
 // Agent is an agent with all that a call to it needs.
 type Agent struct {
 	*fleet.Agent
-	Door      *door.Door
-	Anonymous bool
+	Door       *door.Door
+	Protection oidc.Protection
+	Anonymous  bool
 	// Policy is the gateway's, the namespace's and the agent's, in that order.
 	Policy       caddyhttp.RouteList
 	Credentials  Credentials
@@ -112,6 +115,7 @@ func (g *Gateway) Serve(w http.ResponseWriter, r *http.Request) (served bool) {
 		g.serveCard(w, r, g.defaultAgent)
 	case g.frontsGRPC && strings.HasPrefix(path, wire.GRPCPrefix):
 		g.serveGRPC(w, r, path)
+	case g.serveMetadata(w, r, path):
 	case !underPrefix:
 		return false
 	case below == "/_ready" && isRead(r):

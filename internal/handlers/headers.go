@@ -1,11 +1,11 @@
 package handlers
 
 import (
-	"context"
 	"errors"
 	"net/http"
 	"strings"
 
+	"github.com/caddya2a/caddy-a2a/internal/oidc"
 	"github.com/caddya2a/caddy-a2a/internal/secret"
 	"github.com/caddya2a/caddy-a2a/internal/upstream"
 	"github.com/caddya2a/caddy-a2a/internal/wire"
@@ -30,12 +30,8 @@ type Credentials struct {
 	Header string
 	Value  secret.Template
 	// Exchange trades the caller's bearer token for one for this agent.
-	Exchange func(ctx context.Context, callerToken string) (string, error)
+	Exchange *oidc.Exchanger
 }
-
-// ErrExchangeDenied is in the chain of an Exchange error if the token service
-// refused this caller, as opposed to failing.
-var ErrExchangeDenied = errors.New("the token exchange was denied")
 
 // dashed is a header's name as CGI-style servers see it, which take X_A for X-A.
 func dashed(name string) string {
@@ -81,21 +77,13 @@ func (x *exchange) forwardedHeader(from http.Header) http.Header {
 			header[name] = values
 		}
 	}
-	if token := bearerToken(from); token != "" && mode == CredentialsBearer {
+	if token := oidc.BearerToken(from); token != "" && mode == CredentialsBearer {
 		header["Authorization"] = from["Authorization"][:1]
 	}
 	if x.call.Op.Sends() { // the send must outlive its client's deadline
 		delete(header, "Grpc-Timeout")
 	}
 	return header
-}
-
-// bearerToken reads the first Authorization header, as authentication does.
-func bearerToken(header http.Header) string {
-	if scheme, token, _ := strings.Cut(header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
-		return strings.TrimSpace(token)
-	}
-	return ""
 }
 
 // checkedHeaders are those that nobody can change after the checks.
@@ -123,12 +111,12 @@ func (x *exchange) secretHeaders(r *http.Request) ([]upstream.Header, *refusal) 
 		}
 		return []upstream.Header{{Name: credentials.Header, Values: []string{value}}}, nil
 	case CredentialsExchange:
-		callerToken := bearerToken(r.Header)
+		callerToken := oidc.BearerToken(r.Header)
 		if callerToken == "" {
 			return nil, refuse(reasonCredentials, wire.StatusErrorf(http.StatusUnauthorized, "this agent needs a bearer token, which the gateway exchanges"))
 		}
-		token, err := credentials.Exchange(r.Context(), callerToken)
-		if errors.Is(err, ErrExchangeDenied) {
+		token, err := credentials.Exchange.Token(r.Context(), callerToken)
+		if errors.Is(err, oidc.ErrExchangeDenied) {
 			return nil, refuse(reasonCredentials, wire.StatusErrorf(http.StatusForbidden, "the token exchange for this agent was denied")).because(err)
 		}
 		if err != nil {

@@ -4,6 +4,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/caddya2a/caddy-a2a/internal/oidc"
 )
 
 // PlaceholderPrefix starts the name of every placeholder that the gateway sets.
@@ -37,6 +39,9 @@ func Placeholders(inAuthenticate bool) []string {
 }
 
 func (x *exchange) placeholder(key string) (any, bool) {
+	if key == oidc.MetadataPlaceholder {
+		return x.metadataURL(), true
+	}
 	if name, ours := strings.CutPrefix(key, PlaceholderPrefix); ours {
 		if placeholder, known := placeholders[name]; known {
 			return placeholder.value(x), true

@@ -173,3 +173,13 @@ func AppendRoutes(h httpcaddyfile.Helper, routes *caddyhttp.RouteList) error {
 	*routes = append(*routes, inner.Routes...)
 	return err
 }
+
+// ErrorAt adds a token's file and line to an error, if there is one.
+func ErrorAt(token caddyfile.Token, err error) error {
+	if err == nil {
+		return nil
+	}
+	d := caddyfile.NewDispenser([]caddyfile.Token{token})
+	d.Next()
+	return d.WrapErr(err)
+}

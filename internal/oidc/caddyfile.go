@@ -1,0 +1,57 @@
+package oidc
+
+import (
+	"github.com/caddyserver/caddy/v2/caddyconfig/httpcaddyfile"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+
+	"github.com/caddya2a/caddy-a2a/internal/syntax"
+)
+
+func init() {
+	httpcaddyfile.RegisterHandlerDirective("a2a_oidc", parseHandler)
+	httpcaddyfile.RegisterDirectiveOrder("a2a_oidc", httpcaddyfile.After, "basic_auth")
+}
+
+// parseHandler reads the directive:
+//
+//	a2a_oidc [<matcher>] <issuer>... {
+//		audience <audience>...
+//		require_scope <scope>...
+//		claim <name> [<path>]
+//		claim_list <name> [<path>]
+//	}
+func parseHandler(helper httpcaddyfile.Helper) (caddyhttp.MiddlewareHandler, error) {
+	d, h := helper.Dispenser, &Handler{Claims: map[string]string{}, ClaimLists: map[string]string{}}
+	d.Next()
+	at := d.Token()
+	if err := syntax.List(d, "<issuer>... { … }", &h.Issuers); err != nil {
+		return nil, err
+	}
+	claim := func(into map[string]string) error {
+		args, err := syntax.Args(d, 1, 2, "<name> [<path>]")
+		if err != nil {
+			return err
+		}
+		if _, twice := into[args[0]]; twice {
+			return d.Errf("claim %s is set twice", args[0])
+		}
+		into[args[0]] = args[len(args)-1]
+		return nil
+	}
+	if err := syntax.Block(d, []string{"audience", "require_scope", "claim", "claim_list"}, func(name string) error {
+		switch name {
+		case "audience":
+			return syntax.List(d, "<audience>...", &h.Audiences)
+		case "require_scope":
+			return syntax.List(d, "<scope>...", &h.RequiredScopes)
+		case "claim":
+			return claim(h.Claims)
+		case "claim_list":
+			return claim(h.ClaimLists)
+		}
+		return syntax.Unknown(d, "a2a_oidc")
+	}); err != nil {
+		return nil, err
+	}
+	return h, syntax.ErrorAt(at, h.check())
+}

@@ -1,0 +1,57 @@
+package oidc
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"strings"
+	"time"
+)
+
+const (
+	requestTimeout = 10 * time.Second
+	maxAnswer      = 1 << 20
+)
+
+// client is for the identity provider, which the operator chose. A redirect
+// could take a token or a client secret elsewhere.
+var client = &http.Client{
+	Timeout:       requestTimeout,
+	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+}
+
+func roundTrip(r *http.Request) (status int, body []byte, err error) {
+	r.Header.Set("Accept", "application/json")
+	response, err := client.Do(r)
+	if failure, ok := errors.AsType[*url.Error](err); ok {
+		err = failure.Err // without the URL, whose query may hold a key
+	}
+	if err != nil {
+		return 0, nil, err
+	}
+	defer response.Body.Close()
+	body, err = io.ReadAll(http.MaxBytesReader(nil, response.Body, maxAnswer))
+	return response.StatusCode, body, err
+}
+
+// CheckURL refuses what cannot be an identity provider's URL.
+func CheckURL(what, text string) error {
+	u, err := url.Parse(text)
+	if err != nil || u.Scheme != "https" && u.Scheme != "http" || u.Hostname() == "" || u.User != nil || strings.ContainsAny(text, "#{}") {
+		return fmt.Errorf("%s must be an https URL without a user, a fragment or a placeholder", what)
+	}
+	return nil
+}
+
+// IsExposed reports whether a URL crosses a network without TLS.
+func IsExposed(text string) bool {
+	u, err := url.Parse(text)
+	if err != nil {
+		return true
+	}
+	addr, _ := netip.ParseAddr(u.Hostname()) // a name is no loopback address
+	return u.Scheme != "https" && !addr.IsLoopback() && u.Hostname() != "localhost"
+}

@@ -1,0 +1,159 @@
+package oidc
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	gooidc "github.com/coreos/go-oidc/v3/oidc"
+	"github.com/go-jose/go-jose/v4"
+	"golang.org/x/sync/singleflight"
+)
+
+const (
+	// keysMaxAge bounds how long a key that the issuer has withdrawn is accepted.
+	keysMaxAge = 5 * time.Minute
+	// fetchPause keeps forged tokens from flooding the issuer through the gateway.
+	fetchPause = time.Second
+)
+
+// issuer follows one issuer's keys.
+type issuer struct {
+	url     string
+	last    atomic.Pointer[attempt]
+	fetches singleflight.Group
+}
+
+// attempt is the result of a fetch. After a failure, keys are the last good ones.
+type attempt struct {
+	at   time.Time
+	keys *keySet
+	err  error
+}
+
+// keySet keeps its address for as long as the issuer serves the same bytes.
+type keySet struct {
+	raw  []byte
+	keys []jose.JSONWebKey
+}
+
+// issuers belong to the process, so that a reload during an outage loses no key.
+var issuers sync.Map
+
+func issuerAt(url string) *issuer {
+	fresh := &issuer{url: url}
+	fresh.last.Store(&attempt{keys: new(keySet)})
+	known, _ := issuers.LoadOrStore(url, fresh)
+	return known.(*issuer)
+}
+
+// currentKeys never waits. It starts a fetch if the keys are old.
+func (i *issuer) currentKeys() *keySet {
+	last := i.last.Load()
+	if time.Since(last.at) > keysMaxAge || last.err != nil && time.Since(last.at) > requestTimeout {
+		i.refresh(last)
+	}
+	return last.keys
+}
+
+// refresh gives an attempt that is newer than seen.
+func (i *issuer) refresh(seen *attempt) <-chan singleflight.Result {
+	return i.fetches.DoChan("", func() (any, error) {
+		if last := i.last.Load(); last != seen {
+			return last, nil
+		}
+		time.Sleep(time.Until(seen.at.Add(fetchPause)))
+		next := &attempt{keys: seen.keys}
+		if keys, err := i.fetchKeys(); err != nil {
+			next.err = fmt.Errorf("fetching the keys of %s: %w", i.url, err)
+		} else if !bytes.Equal(keys.raw, seen.keys.raw) {
+			next.keys = keys
+		}
+		next.at = time.Now()
+		i.last.Store(next)
+		return next, nil
+	})
+}
+
+func (i *issuer) fetchKeys() (*keySet, error) {
+	ctx, cancel := context.WithTimeout(gooidc.ClientContext(context.Background(), client), requestTimeout)
+	defer cancel()
+	provider, err := gooidc.NewProvider(ctx, i.url)
+	if err != nil {
+		return nil, err
+	}
+	var discovery struct {
+		URL string `json:"jwks_uri"`
+	}
+	if err := provider.Claims(&discovery); err != nil {
+		return nil, err
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, discovery.URL, nil)
+	if err != nil {
+		return nil, err
+	}
+	status, body, err := roundTrip(request)
+	if err != nil {
+		return nil, err
+	}
+	var document struct{ Keys []json.RawMessage }
+	if status != http.StatusOK || json.Unmarshal(body, &document) != nil {
+		return nil, fmt.Errorf("its jwks_uri answered with status %d and no key set", status)
+	}
+	set := &keySet{raw: body}
+	for _, raw := range document.Keys {
+		var key jose.JSONWebKey
+		if json.Unmarshal(raw, &key) == nil && key.IsPublic() && key.Use != "enc" {
+			set.keys = append(set.keys, key)
+		}
+	}
+	if len(set.keys) == 0 {
+		return nil, errors.New("its key set has no public signing key")
+	}
+	return set, nil
+}
+
+// verifySignature fetches the keys anew before it refuses a signature, since
+// the issuer may have rotated them.
+func (i *issuer) verifySignature(ctx context.Context, token *jose.JSONWebSignature) ([]byte, *keySet, error) {
+	last := i.last.Load()
+	keys := i.currentKeys()
+	if payload, ok := keys.verify(token); ok {
+		return payload, keys, nil
+	}
+	if last.err == nil || time.Since(last.at) > fetchPause {
+		select {
+		case result := <-i.refresh(last):
+			last = result.Val.(*attempt)
+		case <-ctx.Done():
+			return nil, nil, ctx.Err()
+		}
+	}
+	if payload, ok := last.keys.verify(token); ok {
+		return payload, last.keys, nil
+	}
+	id := token.Signatures[0].Header.KeyID
+	if last.err != nil && !slices.ContainsFunc(last.keys.keys, func(key jose.JSONWebKey) bool { return key.KeyID == id }) {
+		return nil, nil, last.err
+	}
+	return nil, nil, invalidToken("no key of the issuer verifies the token's signature")
+}
+
+func (s *keySet) verify(token *jose.JSONWebSignature) ([]byte, bool) {
+	header := token.Signatures[0].Header
+	for _, key := range s.keys {
+		if (header.KeyID == "" || key.KeyID == header.KeyID) && (key.Algorithm == "" || key.Algorithm == header.Algorithm) {
+			if payload, err := token.Verify(key); err == nil {
+				return payload, true
+			}
+		}
+	}
+	return nil, false
+}

@@ -41,6 +41,8 @@ var routes = []struct {
 	{"GET " + agentPath + "/contexts/{id}/owner", Admin, showOwner(ledger.Context)},
 	{"PUT " + agentPath + "/contexts/{id}/owner", Admin, assignOwner(ledger.Context)},
 	{"DELETE " + agentPath + "/contexts/{id}/owner", Admin, releaseOwner(ledger.Context)},
+	{"POST /a2a/fetch-card", Create, fetchCard},
+	{"POST /v1/a2a/fetch-card", Create, fetchCard},
 }
 
 // Request is a request with what it may act on, and who sent it.

@@ -24,6 +24,7 @@ func Register(fleetOf func(app any) *fleet.Fleet) {
 			cmd.Args = cobra.NoArgs
 			cmd.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
 			cmd.AddCommand(
+				inspectCommand(),
 				agentsCommand(),
 				checkCommand(fleetOf),
 				addCommand(),

@@ -81,7 +81,9 @@ var (
 		"2001::/23", "2001:db8::/32", "2002::/16", "3fff::/20")
 )
 
-func isPublic(addr netip.Addr) bool {
+// IsPublic reports whether an address is one that needs no allow list.
+func IsPublic(addr netip.Addr) bool {
+	addr = addr.Unmap().WithZone("")
 	return addr.IsGlobalUnicast() && !addr.IsPrivate() && (addr.Is4() || globalIPv6.Contains(addr)) && !within(special, addr)
 }
 
@@ -94,7 +96,7 @@ func (p Policy) listsHost(host string) bool {
 
 func (p Policy) permits(addr netip.Addr, listedOnly bool) bool {
 	addr = addr.Unmap().WithZone("")
-	return within(p.networks, addr) || !listedOnly && isPublic(addr)
+	return within(p.networks, addr) || !listedOnly && IsPublic(addr)
 }
 
 // plainHost leaves out what other URL parsers read as an address: a last label

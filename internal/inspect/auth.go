@@ -1,0 +1,225 @@
+package inspect
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/caddya2a/caddy-a2a/internal/jsonobj"
+	"github.com/caddya2a/caddy-a2a/internal/outbound"
+)
+
+// AuthKind is the kind of credential that an agent asks for.
+type AuthKind string
+
+// The kinds of credential.
+const (
+	AuthNone        AuthKind = "none"
+	AuthBearer      AuthKind = "bearer"
+	AuthOAuth2      AuthKind = "oauth2"
+	AuthOpenID      AuthKind = "openIdConnect"
+	AuthAPIKey      AuthKind = "apiKey"
+	AuthBasic       AuthKind = "basic"
+	AuthMutualTLS   AuthKind = "mutualTLS"
+	AuthUnsupported AuthKind = "unsupported" // no one `credentials` setting meets any requirement
+)
+
+// Auth is the requirement of a card that a suggestion meets.
+type Auth struct {
+	Kind AuthKind `json:"kind"`
+	// Schemes are its schemes, as the 1.0 card names them.
+	Schemes []string `json:"schemes,omitempty"`
+	// Header carries the credential.
+	Header string `json:"header,omitempty"`
+	// Grant is the OAuth flow, as cards spell it.
+	Grant string `json:"grant,omitempty"`
+	// URLs has the scheme's http and https URLs, by their names in the card.
+	URLs map[string]string `json:"urls,omitempty"`
+	// Scopes are those that the requirement names, and never all that are offered.
+	Scopes []string `json:"scopes"`
+	// MutualTLS is set if a client certificate is needed, alone or as well.
+	MutualTLS bool `json:"mutualTls,omitempty"`
+}
+
+// chooseAuth picks the first alternative that one `credentials` setting meets.
+func (s *security) chooseAuth(w *warnings) Auth {
+	required := s.required
+	switch {
+	case len(required) > 0:
+	case s.onSkills:
+		w.add("only skills have security requirements, and `credentials` is for the whole agent: set it if those skills are to work")
+	case len(s.order) > 0:
+		w.add("the card has security schemes but requires none, so each is taken as an alternative")
+		for _, name := range s.order {
+			required = append(required, requirement{{scheme: name}})
+		}
+	}
+	chosen := Auth{Kind: AuthNone, Scopes: []string{}}
+	if len(required) > 0 {
+		chosen.Kind = AuthUnsupported
+	}
+	var others warnings
+	for _, r := range required {
+		switch auth, err := s.meet(r); {
+		case err != nil:
+			others.add("no `credentials` setting meets the requirement %.60q: %v", r.names(), err)
+		case chosen.Kind == AuthUnsupported:
+			chosen = auth
+		case len(r) == 0:
+			others.add("the agent also accepts calls without credentials")
+		default:
+			others.add("the agent also accepts %.60q, which the suggestion does not use", r.names())
+		}
+	}
+	const maxOthers = 20
+	for _, line := range others.lines[:min(len(others.lines), maxOthers)] {
+		w.add("%s", line)
+	}
+	if len(others.lines) > maxOthers {
+		w.add("the card has more security requirements than these")
+	}
+	return chosen
+}
+
+func (s *security) meet(r requirement) (Auth, error) {
+	auth := Auth{Kind: AuthNone, Schemes: r.names(), Scopes: []string{}}
+	for _, n := range r {
+		needed, known := s.schemes[n.scheme]
+		switch {
+		case !known:
+			return auth, fmt.Errorf("%.60q is not a scheme that can be mapped", n.scheme)
+		case needed.of == mtlsType:
+			auth.MutualTLS = true
+			continue
+		case auth.Kind != AuthNone:
+			return auth, errors.New("it needs more than one credential at once")
+		}
+		if err := auth.take(needed); err != nil {
+			return auth, err
+		}
+		for _, scope := range n.scopes {
+			auth.Scopes = append(auth.Scopes, jsonobj.Text(scope))
+		}
+	}
+	if auth.Kind == AuthNone && auth.MutualTLS {
+		auth.Kind = AuthMutualTLS
+	}
+	return auth, nil
+}
+
+func (a *Auth) take(s scheme) error {
+	a.Header = "Authorization"
+	switch s.of {
+	case apiKeyType:
+		if location := s.members.Text("location"); location != "header" {
+			return fmt.Errorf("its key goes in %.20q, and the gateway only sets headers", location)
+		}
+		if a.Kind, a.Header = AuthAPIKey, s.members.Text("name"); !isConfigurableHeader(a.Header) {
+			return fmt.Errorf("%.60q is not a header that a config should set", a.Header)
+		}
+	case httpType:
+		if a.Kind = AuthKind(strings.ToLower(s.members.Text("scheme"))); a.Kind != AuthBearer && a.Kind != AuthBasic {
+			return fmt.Errorf("its HTTP scheme is %.20q, and not Bearer or Basic", s.members.Text("scheme"))
+		}
+	case oauthType:
+		a.Kind = AuthOAuth2
+		a.Grant, _ = s.flow()
+	case openIDType:
+		a.Kind = AuthOpenID
+	}
+	for _, link := range s.links() {
+		if webURL(link.url) != nil {
+			if a.URLs == nil {
+				a.URLs = map[string]string{}
+			}
+			a.URLs[link.name] = link.url
+		}
+	}
+	return nil
+}
+
+// plainHeader is narrower than HTTP's names, which may hold ` and #.
+var plainHeader = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$`)
+
+// isConfigurableHeader reports whether a name is safe to write in a config, and
+// is not one that the gateway sets itself.
+func isConfigurableHeader(name string) bool {
+	folded := strings.NewReplacer("_", "-", ".", "-").Replace(strings.ToLower(name))
+	return plainHeader.MatchString(name) && !steersTransport(folded) && folded != "range" && !slices.ContainsFunc(
+		[]string{"x-a2a-", "a2a-", "content-", "grpc-", "if-", "x-http-method", "x-method-override", "x-original-url", "x-rewrite-url"},
+		func(prefix string) bool { return strings.HasPrefix(folded, prefix) })
+}
+
+// link is a URL that a client visits for a token.
+type link struct{ name, url string }
+
+func (s scheme) links() (links []link) {
+	add := func(members jsonobj.Object, names ...string) {
+		for _, name := range names {
+			if address := members.Text(name); address != "" {
+				links = append(links, link{name, address})
+			}
+		}
+	}
+	switch s.of {
+	case oauthType:
+		_, flow := s.flow()
+		add(flow, "authorizationUrl", "deviceAuthorizationUrl", "tokenUrl", "refreshUrl")
+		add(s.members, "oauth2MetadataUrl")
+	case openIDType:
+		add(s.members, "openIdConnectUrl")
+	}
+	return links
+}
+
+// webURL returns nil for anything but an absolute http or https URL.
+func webURL(text string) *url.URL {
+	u, err := url.Parse(text)
+	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" || u.User != nil {
+		return nil
+	}
+	return u
+}
+
+// remarkOnLinks looks at the URLs as text: it neither resolves nor visits them.
+func (s *security) remarkOnLinks(host string, w *warnings) {
+	for _, name := range s.order {
+		for _, link := range s.schemes[name].links() {
+			what := fmt.Sprintf("the %s of %s, %.200q,", link.name, member("securitySchemes", name), link.url)
+			u := webURL(link.url)
+			if u == nil {
+				w.add("%s is not a plain https URL", what)
+				continue
+			}
+			if !sameHost(u.Hostname(), host) {
+				w.add("%s is on another host than the agent: check it before you give it a secret", what)
+			}
+			if looksPrivate(u.Hostname()) {
+				w.add("%s is on a private address", what)
+			}
+			if u.Scheme != "https" {
+				w.add("%s does not use https", what)
+			}
+		}
+	}
+}
+
+func sameHost(a, b string) bool {
+	a, _ = asciiHost(a)
+	return strings.TrimSuffix(a, ".") == strings.TrimSuffix(b, ".")
+}
+
+// privateName matches a single label, the suffixes that are kept for local use,
+// and an address in a form such as 0x7f.1.
+var privateName = regexp.MustCompile(`(?i)^[^.]*$|\.(localhost|local|internal|home\.arpa|[0-9]+|0x[0-9a-f]*)$`)
+
+func looksPrivate(host string) bool {
+	if addr, err := netip.ParseAddr(host); err == nil {
+		return !outbound.IsPublic(addr)
+	}
+	return privateName.MatchString(strings.TrimSuffix(host, "."))
+}

@@ -1,0 +1,190 @@
+package inspect
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"mime"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/caddya2a/caddy-a2a/internal/card"
+	"github.com/caddya2a/caddy-a2a/internal/jsonobj"
+	"github.com/caddya2a/caddy-a2a/internal/wire"
+)
+
+// maxDepth keeps a card within what its readers can decode and indent.
+const maxDepth = 64
+
+// conversion is a card in the 1.0 shape.
+type conversion struct {
+	card     json.RawMessage
+	raw      json.RawMessage // nil if it says the same as card
+	security *security
+}
+
+// convert gives a card of any version the 1.0 shape. Members that it does not
+// know are kept. The error names the field that makes the card unusable.
+func convert(found *card.Card, w *warnings) (conversion, error) {
+	var raw bytes.Buffer
+	if err := json.Compact(&raw, found.Raw); err != nil || tooDeep(raw.Bytes()) {
+		return conversion{}, fmt.Errorf("it is nested more than %d deep", maxDepth)
+	}
+	members, err := cardShape.conformObject("", raw.Bytes(), w)
+	if err != nil {
+		return conversion{}, err
+	}
+	remarkOnVersion(members, found.Version, w)
+	remarkOnContent(members, w)
+	members = convertCapabilities(convertInterfaces(members, w))
+	s := &security{w: w}
+	if members, err = s.convert(members, found.Version); err != nil {
+		return conversion{}, err
+	}
+	if sameJSON(members.Bytes(), raw.Bytes()) {
+		return conversion{card: raw.Bytes(), security: s}, nil
+	}
+	// A signature is for the card as it was served.
+	return conversion{json.RawMessage(members.With("signatures", nil).Bytes()), raw.Bytes(), s}, nil
+}
+
+func tooDeep(raw []byte) bool {
+	dec := jsontext.NewDecoder(bytes.NewBuffer(raw), jsonobj.Lenient...)
+	for dec.StackDepth() <= maxDepth {
+		if _, err := dec.ReadToken(); err != nil {
+			return false
+		}
+	}
+	return true
+}
+
+func sameJSON(a, b []byte) bool {
+	var values [2]any
+	for n, raw := range [][]byte{a, b} {
+		dec := json.NewDecoder(bytes.NewReader(raw))
+		dec.UseNumber()
+		if dec.Decode(&values[n]) != nil {
+			return false
+		}
+	}
+	return reflect.DeepEqual(values[0], values[1])
+}
+
+func remarkOnVersion(members jsonobj.Object, detected wire.Version, w *warnings) {
+	declared := members.Text("protocolVersion")
+	switch version, _ := wire.ParseVersion(declared); {
+	case declared == "" && detected == wire.V03:
+		w.add("protocolVersion is missing: by its shape, the card is read as 0.3")
+	case declared == "" || detected == wire.V1 && version == wire.V03 && members.Text("url") != "": // a card for both
+	case version != detected:
+		w.add("protocolVersion is %.20q, but by its shape the card is read as %s", declared, detected)
+	case detected == wire.V1:
+		w.add("protocolVersion belongs on each interface in 1.0, and is ignored on the card")
+	case !strings.HasPrefix(declared, string(wire.V03)):
+		w.add("protocolVersion %.20q is read as 0.3, though an older agent may not know 0.3's methods", declared)
+	}
+}
+
+func remarkOnContent(members jsonobj.Object, w *warnings) {
+	remarkOnMissing("", members, w, "description", "version", "capabilities", "defaultInputModes", "defaultOutputModes", "skills")
+	for n, skill := range elementsOf(members.Get("skills")) {
+		remarkOnMissing(index("skills", n), membersOf(skill), w, "id", "name", "description", "tags")
+	}
+	for _, name := range []string{"defaultInputModes", "defaultOutputModes"} {
+		for _, mode := range elementsOf(members.Get(name)) {
+			if mediaType, _, _ := mime.ParseMediaType(jsonobj.Text(mode)); !strings.Contains(mediaType, "/") {
+				w.add("%s has %.60q, which is no media type", name, jsonobj.Text(mode))
+			}
+		}
+	}
+	for _, extension := range elementsOf(membersOf(members.Get("capabilities")).Get("extensions")) {
+		if extension := membersOf(extension); extension.Get("required").Kind() == 't' {
+			w.add("clients must support the extension %.200q; list any methods of its own in `extra_methods`", extension.Text("uri"))
+		}
+	}
+	if members.Get("authentication") != nil {
+		w.add("authentication is a field of 0.1 that cannot be mapped to a security scheme: if the agent needs a credential, set `credentials`")
+	}
+}
+
+func remarkOnMissing(at string, members jsonobj.Object, w *warnings, required ...string) {
+	for _, name := range required {
+		if members.Get(name) == nil {
+			w.add("%s is missing", member(at, name))
+		}
+	}
+}
+
+// convertInterfaces gathers every interface in supportedInterfaces, each once.
+func convertInterfaces(members jsonobj.Object, w *warnings) jsonobj.Object {
+	var entries []jsonobj.Value
+	var seen [][4]string
+	add := func(at string, entry jsonobj.Object, binding, version string) {
+		if known, ok := wire.ParseBinding(binding); ok && known.CardSpelling() != binding {
+			w.add("%s spells its binding %.20q, which is read as %s", at, binding, known.CardSpelling())
+			binding = known.CardSpelling()
+		}
+		binding = cmp.Or(binding, wire.JSONRPC.CardSpelling())
+		if entry.Text("url") == "" {
+			w.add("%s has no url, so its calls go to the upstream's base path", at)
+		}
+		if key := [4]string{entry.Text("url"), binding, version, entry.Text("tenant")}; !slices.Contains(seen, key) {
+			seen = append(seen, key)
+			entry = entry.With("transport", nil).With("protocolBinding", jsonobj.Quote(binding))
+			entries = append(entries, entry.With("protocolVersion", jsonobj.Quote(version)).Bytes())
+		}
+	}
+	for n, value := range elementsOf(members.Get("supportedInterfaces")) {
+		at, entry := index("supportedInterfaces", n), membersOf(value)
+		remarkOnMissing(at, entry, w, "protocolBinding", "protocolVersion")
+		add(at, entry, bindingOf(entry), interfaceVersion(at, entry.Text("protocolVersion"), w))
+	}
+	if members.Text("url") != "" {
+		add("preferredTransport", jsonobj.Object{{Name: "url", Value: members.Get("url")}}, members.Text("preferredTransport"), string(wire.V03))
+	}
+	for n, value := range elementsOf(members.Get("additionalInterfaces")) {
+		entry := membersOf(value).With("tenant", nil)
+		add(index("additionalInterfaces", n), entry, bindingOf(entry), string(wire.V03))
+	}
+	if len(entries) == 0 {
+		w.add("the card has no url, so calls go to the upstream's base path as JSON-RPC; `endpoint` changes that")
+	}
+	members = members.With("supportedInterfaces", jsonobj.Array(entries))
+	return members.With("url", nil).With("preferredTransport", nil).With("additionalInterfaces", nil).With("protocolVersion", nil)
+}
+
+func bindingOf(entry jsonobj.Object) string {
+	return cmp.Or(entry.Text("protocolBinding"), entry.Text("transport"))
+}
+
+// interfaceVersion reads a version as the gateway does: a later one stays, and
+// anything else that it does not know is a slip for 1.0.
+func interfaceVersion(at, declared string, w *warnings) string {
+	version, known := wire.ParseVersion(declared)
+	if !known {
+		if declared != "" && '1' <= declared[0] && declared[0] <= '9' && strings.Contains(declared, ".") {
+			return declared
+		}
+		version = wire.V1
+	}
+	if declared != "" && declared != string(version) {
+		w.add("%s has the protocolVersion %.20q, which is read as %s", at, declared, version)
+	}
+	return string(version)
+}
+
+func convertCapabilities(members jsonobj.Object) jsonobj.Object {
+	const legacy = "supportsAuthenticatedExtendedCard"
+	if members.Get("capabilities") == nil && members.Get(legacy) == nil {
+		return members
+	}
+	capabilities := membersOf(members.Get("capabilities")).With("stateTransitionHistory", nil)
+	if capabilities.Get("extendedAgentCard") == nil {
+		capabilities = capabilities.With("extendedAgentCard", members.Get(legacy))
+	}
+	return members.With("capabilities", capabilities.Bytes()).With(legacy, nil)
+}

@@ -1,0 +1,161 @@
+// Package inspect reads the card of an agent that is not registered yet, and
+// suggests its config. It stores nothing.
+package inspect
+
+import (
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"io"
+	"maps"
+	"net"
+	"net/http"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/caddya2a/caddy-a2a/internal/card"
+	"github.com/caddya2a/caddy-a2a/internal/outbound"
+	"github.com/caddya2a/caddy-a2a/internal/wire"
+)
+
+// DefaultTimeout is the deadline of a search whose Options set none.
+const DefaultTimeout = 10 * time.Second
+
+// Options says what a search may reach, and for how long. The zero value
+// reaches public addresses only.
+type Options struct {
+	Allowed outbound.Policy
+	// Timeout covers DNS and all attempts together.
+	Timeout time.Duration
+}
+
+// Result is what a search found. Its text comes from a stranger: escape it
+// wherever it is shown.
+type Result struct {
+	Found   bool         `json:"found"`
+	Outcome card.Outcome `json:"outcome"`
+	// AuthScheme names the scheme of the host's challenge, if it sent a valid one.
+	AuthScheme string `json:"authScheme,omitempty"`
+	// Card is in the 1.0 shape. RawCard is the one that was served, if it differs.
+	Card            json.RawMessage `json:"card,omitempty"`
+	RawCard         json.RawMessage `json:"rawCard,omitempty"`
+	DetectedVersion wire.Version    `json:"detectedVersion,omitempty"`
+	SuggestedAgent  *Suggestion     `json:"suggestedAgent,omitempty"`
+	Warnings        []string        `json:"warnings"`
+
+	// Host is the host that was asked, with any port.
+	Host string `json:"-"`
+	// Cause says why the host was unreachable. It tells a refused address from a
+	// dead one, so it is for the log and the command line, never for a reply.
+	Cause string `json:"-"`
+}
+
+// Fetch looks for a card as the gateway would. Whatever the host does is told
+// in the Result; the error is a [*FieldError], and means that nothing was sent.
+func Fetch(ctx context.Context, request Request, options Options) (Result, error) {
+	t, err := request.target()
+	if err != nil {
+		return Result{}, err
+	}
+	if options.Timeout <= 0 {
+		options.Timeout = DefaultTimeout
+	}
+	ctx, cancel := context.WithTimeout(ctx, options.Timeout)
+	defer cancel()
+	client := options.Allowed.Client(false)
+	defer client.CloseIdleConnections()
+	return t.report(card.Search(ctx, t.getter(client), t.basePath, t.cardPath)), nil
+}
+
+func (t target) getter(client *http.Client) card.Getter {
+	header := http.Header{"Accept": {wire.TypeJSON}, "Accept-Encoding": {"identity"}, "User-Agent": {"caddy-a2a"}}
+	header.Set(wire.VersionHeader, string(wire.V1))
+	maps.Copy(header, t.header)
+	return func(ctx context.Context, path string) (card.Response, error) {
+		r, err := http.NewRequestWithContext(ctx, http.MethodGet, t.origin.String()+path, nil)
+		if err != nil {
+			return card.Response{}, err
+		}
+		r.Header = header
+		// Not client.Do, which fails on a redirect whose Location it cannot parse.
+		answer, err := client.Transport.RoundTrip(r)
+		if err != nil {
+			return card.Response{}, explain(err)
+		}
+		defer answer.Body.Close()
+		response := card.Response{Status: answer.StatusCode, Header: answer.Header}
+		if answer.StatusCode == http.StatusOK {
+			response.Body, err = io.ReadAll(io.LimitReader(answer.Body, int64(card.MaxSize+len("\uFEFF")+1)))
+		}
+		return response, explain(err)
+	}
+}
+
+// explain keeps the errors of dialling and of certificates. The others may
+// quote what the host sent, which could be an echo of the request's headers.
+func explain(err error) error {
+	_, network := errors.AsType[*net.OpError](err)
+	_, certificate := errors.AsType[*tls.CertificateVerificationError](err)
+	_, notTLS := errors.AsType[tls.RecordHeaderError](err)
+	switch {
+	case errors.Is(err, context.DeadlineExceeded):
+		return errors.New("no whole answer came before the deadline")
+	case err == nil || network || certificate || notTLS || errors.Is(err, context.Canceled):
+		return err
+	}
+	return errors.New("the answer broke off, or is not HTTP")
+}
+
+func (t target) report(search card.SearchResult) Result {
+	result := Result{Outcome: search.Outcome, Host: t.origin.Host, Warnings: []string{}}
+	if search.Outcome == card.Unreachable {
+		result.Cause = strings.TrimPrefix(search.Misses[len(search.Misses)-1], search.Path+": ") // a path may hold a key
+		return result
+	}
+	w := new(warnings)
+	if len(t.header) > 0 && !t.secure() {
+		w.add("the request's headers were sent over plain http")
+	}
+	switch search.Outcome {
+	case card.Found:
+		t.describe(search.Card, &result, w)
+	case card.AuthRequired:
+		result.AuthScheme = challengeScheme(search.Header.Get("WWW-Authenticate"))
+	default:
+		for _, miss := range search.Misses {
+			w.add("%s", miss)
+		}
+	}
+	result.Warnings = w.list()
+	return result
+}
+
+func (t target) describe(found *card.Card, result *Result, w *warnings) {
+	var remarks warnings
+	converted, err := convert(found, &remarks)
+	if err != nil {
+		result.Outcome = card.NoCard
+		w.add("the card cannot be used: %v", err)
+		return
+	}
+	result.Found, result.DetectedVersion = true, found.Version
+	result.Card, result.RawCard = converted.card, converted.raw
+	// What bears on the config comes first, so that the limit never hides it.
+	result.SuggestedAgent = t.suggest(found, converted.security, w)
+	for _, remark := range remarks.list() {
+		w.add("%s", remark)
+	}
+}
+
+var challenge = regexp.MustCompile(`^([A-Za-z][A-Za-z0-9-]{0,31})(?:$|\s*,|\s+[^=\s])`)
+
+// challengeScheme returns the first scheme of a WWW-Authenticate value, and
+// nothing of its parameters.
+func challengeScheme(value string) string {
+	if match := challenge.FindStringSubmatch(strings.TrimSpace(value)); match != nil {
+		return match[1]
+	}
+	return ""
+}

@@ -1,0 +1,104 @@
+package inspect
+
+import (
+	"cmp"
+	"encoding/json"
+	"net/url"
+	"regexp"
+	"strings"
+
+	"github.com/caddya2a/caddy-a2a/internal/card"
+)
+
+// Suggestion is a registration for an agent. It holds no credential, no policy
+// and nothing about the namespace.
+type Suggestion struct {
+	// Name is a DNS label made from the card's name.
+	Name        string `json:"name"`
+	Description string `json:"description"`
+	// Upstream is the host that answered, with the agent's base path.
+	Upstream string `json:"upstream"`
+	Auth     Auth   `json:"auth"`
+	// Env lists the environment variables that the config reads, for the operator to fill.
+	Env []string `json:"env,omitempty"`
+	// JSON is the value for namespaces.<namespace>.agents.<name>.
+	JSON json.RawMessage `json:"json"`
+	// Caddyfile is the same for an a2a block, in the namespace "default".
+	Caddyfile string `json:"caddyfile"`
+}
+
+const suggestedNamespace = "default"
+
+func (t target) suggest(found *card.Card, s *security, w *warnings) *Suggestion {
+	suggestion := &Suggestion{
+		Name:        cmp.Or(label(found.Name), label(t.origin.Hostname()), "agent"),
+		Description: found.Description,
+		Upstream:    t.upstream(),
+	}
+	t.remarkOnPublishing(found, suggestion.Name, w)
+	auth := s.chooseAuth(w)
+	if auth.Header != "" && !t.secure() {
+		w.add("the agent's credentials would be sent over plain http")
+	}
+	if auth.MutualTLS && !t.secure() {
+		w.add("the agent asks for mutual TLS but answered over plain http: inspect its https URL, which gives a config with `tls_client_auth`")
+	}
+	config := t.config(auth, w)
+	suggestion.Auth, suggestion.Env = auth, config.env
+	suggestion.JSON, suggestion.Caddyfile = config.json(), config.caddyfile(suggestion.Name)
+	t.remarkOnHosts(found, w)
+	s.remarkOnLinks(t.origin.Hostname(), w)
+	return suggestion
+}
+
+var notAlphanumeric = regexp.MustCompile(`[^a-z0-9]+`)
+
+// label returns a DNS label, or "" if text has no ASCII letter or digit.
+func label(text string) string {
+	text = strings.Trim(notAlphanumeric.ReplaceAllString(strings.ToLower(text), "-"), "-")
+	return strings.TrimRight(text[:min(len(text), 63)], "-")
+}
+
+func (t target) remarkOnPublishing(found *card.Card, name string, w *warnings) {
+	// Base is a phrase, for the remedy: the agent has no place yet.
+	rules := card.Rules{Placement: card.Placement{Base: "its URL at the gateway", Name: suggestedNamespace + "/" + name, BasePath: t.basePath}}
+	for _, rules.DropSignature = range []bool{false, true} {
+		published, withheld := rules.Publish(found)
+		if withheld != nil {
+			w.add("the card would be withheld, because %s: %s", withheld.Reason, withheld.Remedy)
+			continue
+		}
+		for _, warning := range published.Warnings {
+			w.add("%s", warning)
+		}
+		return
+	}
+	for _, i := range found.Interfaces {
+		w.add("the interface at %.200q is not one that the suggestion fronts", i.URL)
+	}
+}
+
+func (t target) remarkOnHosts(found *card.Card, w *warnings) {
+	for _, i := range found.Interfaces {
+		address := strings.TrimSpace(i.URL)
+		if address == "" || address[0] == '/' {
+			continue
+		}
+		if !strings.Contains(address, "://") {
+			address = t.origin.Scheme + "://" + address
+		}
+		switch u, err := url.Parse(address); {
+		case err != nil:
+			w.add("the interface's url %.200q is no URL", i.URL)
+		case !sameHost(u.Hostname(), t.origin.Hostname()) || port(u) != port(&t.origin):
+			w.add("the card names another host, %.200q: the suggested upstream is the one that answered, %s", u.Scheme+"://"+u.Host, t.origin.String())
+		}
+	}
+}
+
+func port(u *url.URL) string {
+	if u.Scheme == "https" {
+		return cmp.Or(u.Port(), "443")
+	}
+	return cmp.Or(u.Port(), "80")
+}

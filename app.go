@@ -86,8 +86,9 @@ func (app *App) Provision(ctx caddy.Context) error {
 		return err
 	}
 	events := eventsApp.(*caddyevents.App)
-	app.fleet.Emit = func(name string, data map[string]any) { events.Emit(ctx, name, data) }
-	if err := events.On("stopping", streamEnder{}); err != nil {
+	queue := &eventQueue{ctx: ctx, events: events}
+	app.fleet.Emit = queue.emit
+	if err := errors.Join(events.On("started", queue), events.On("stopping", streamEnder{})); err != nil {
 		return err
 	}
 	return telemetry.Register(ctx.GetMetricsRegistry(), app.fleet)

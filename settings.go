@@ -104,7 +104,7 @@ type Card struct {
 	// Withhold a card rather than edit it.
 	Verbatim *bool `json:"verbatim,omitempty"`
 
-	// Edit a signed card and serve it unsigned, rather than withhold it.
+	// Edit a signed card and remove its signatures, rather than withhold it.
 	DropSignature *bool `json:"drop_signature,omitempty"`
 
 	// A JWKS file or https URL. A card that none of its keys signed is withheld.

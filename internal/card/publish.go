@@ -1,16 +1,33 @@
 package card
 
-import "fmt"
+import (
+	"fmt"
+	"reflect"
+)
 
 // Rules is everything besides a card that decides what is published for it.
 type Rules struct {
 	Placement
 	// Verbatim forbids editing.
 	Verbatim bool
-	// DropSignature allows a signed card to be edited and served unsigned.
+	// DropSignature allows a signed card to be edited, though nothing verified it.
 	DropSignature bool
 	// NoPush is set if the gateway refuses webhooks.
 	NoPush bool
+	// Trusted, if set, must have signed the card.
+	Trusted *KeySet
+	// Signer, if set, signs every edited card.
+	Signer *Signer
+	// Security is what an edited card says about authentication.
+	Security Security
+}
+
+// Equal reports whether two sets of rules publish every card alike.
+func (r Rules) Equal(other Rules) bool {
+	sameSigner := r.Signer == other.Signer || r.Signer != nil && other.Signer != nil && r.Signer.id == other.Signer.id
+	sameKeys := r.Trusted.Equal(other.Trusted)
+	r.Signer, r.Trusted = other.Signer, other.Trusted
+	return sameSigner && sameKeys && reflect.DeepEqual(r, other)
 }
 
 // Publication is a card as the gateway serves it.
@@ -28,28 +45,78 @@ type Withheld struct {
 	Reason, Remedy string
 }
 
-// Publish applies the publishing rules. Exactly one result is set.
+// Decision is what the rules make of a card. Either Publication or Withheld is set.
+type Decision struct {
+	Publication *Publication
+	Withheld    *Withheld
+	// Proof is set if a trusted key signed the card, even one that is withheld.
+	Proof *Proof
+	// LacksKey is set if the card is withheld, and other keys might verify it.
+	LacksKey bool
+}
+
+// Decide applies the publishing rules.
+func (r Rules) Decide(c *Card) (d Decision) {
+	if r.Trusted != nil {
+		var doubt *distrust
+		if d.Proof, doubt = r.Trusted.verify(c); doubt != nil {
+			return Decision{Withheld: &doubt.Withheld, LacksKey: doubt.noKey}
+		}
+	}
+	d.Publication, d.Withheld = r.publish(c, d.Proof)
+	return d
+}
+
+// Publish is Decide for those who need only the result. Exactly one is set.
 func (r Rules) Publish(c *Card) (*Publication, *Withheld) {
+	d := r.Decide(c)
+	return d.Publication, d.Withheld
+}
+
+func (r Rules) publish(c *Card, proof *Proof) (*Publication, *Withheld) {
 	pub := &Publication{Routes: r.Routes(c), Verbatim: r.leadsHere(c)}
 	pub.Warnings = r.unfronted(c, pub.Verbatim)
+	editable := c
+	if proof != nil && proof.unsigned != nil {
+		editable = proof.covered
+		pub.Warnings = append(pub.Warnings, "the card's signature does not cover "+quoteSome(proof.unsigned)+", which an edited card leaves out")
+	}
 	advertise := "have the agent advertise " + r.Base + " as its only URL"
 	switch {
 	case pub.Verbatim:
 		pub.Body = c.Raw
+		if r.Security.Type != "" && !c.AsksForAuth {
+			pub.Warnings = append(pub.Warnings, "`security` does not apply to a verbatim card, and this one names no authentication: have the agent declare the gateway's")
+		}
 	case r.Verbatim:
 		return nil, &Withheld{"`verbatim` is set, and the card has no URL or one that does not lead to the gateway", advertise + ", or remove `verbatim`"}
-	case c.Signed && !r.DropSignature:
-		return nil, &Withheld{"the card is signed and its URLs do not lead to the gateway, so editing it would break the signature", advertise + ", or set `card { drop_signature }`"}
+	case c.Signed && !r.DropSignature && (proof == nil || r.Signer == nil):
+		return nil, &Withheld{"the card is signed and its URLs do not lead to the gateway, so editing it would break the signature",
+			advertise + ", or set both `card { trust … }` and `signing_key`, or set `card { drop_signature }`"}
 	case len(pub.Routes) == 0:
 		return nil, &Withheld{"the card has no interface that the gateway fronts", "have the agent offer JSON-RPC or REST on protocol 1.0 or 0.3, or set an `endpoint`"}
 	default:
-		edited := r.repoint(c, r.fronted(c, true))
-		if r.NoPush {
-			edited = withoutPush(edited)
+		var err error
+		if pub.Body, err = r.edit(editable); err != nil {
+			return nil, &Withheld{"the card cannot be signed: " + err.Error(), "correct the card"}
 		}
-		pub.Body = edited.Bytes()
+		pub.Resigned = r.Signer != nil
 	}
 	return pub, nil
+}
+
+func (r Rules) edit(c *Card) (body []byte, err error) {
+	edited := r.repoint(c, r.fronted(c, true))
+	if r.NoPush {
+		edited = withoutPush(edited)
+	}
+	if r.Security.Type != "" {
+		edited = r.Security.describe(edited)
+	}
+	if r.Signer != nil {
+		edited, err = r.Signer.sign(edited)
+	}
+	return edited.Bytes(), err
 }
 
 func (p Placement) unfronted(c *Card, verbatim bool) (warnings []string) {

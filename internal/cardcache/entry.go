@@ -2,6 +2,7 @@
 package cardcache
 
 import (
+	"cmp"
 	"context"
 	"math/rand/v2"
 	"slices"
@@ -20,6 +21,8 @@ type Config struct {
 	Source  Source
 	Rules   card.Rules
 	Refresh time.Duration
+	// Trust, if set, has the keys that must have signed the card.
+	Trust *Keys
 	// OriginID stands for where the card comes from, and SourceID for that and
 	// how it is fetched. Equal settings give equal ids.
 	OriginID, SourceID string
@@ -37,9 +40,10 @@ type Entry struct {
 	config   Config
 	snapshot atomic.Pointer[Snapshot]
 
-	updating sync.Mutex
-	stored   forms // what the ledger is known to hold
-	restored bool  // the ledger has been asked for the last good card
+	updating    sync.Mutex
+	stored      forms  // what the ledger is known to hold
+	storedProof string // and for which trust and keys
+	restored    bool   // the ledger has been asked for the last good card
 }
 
 // fetchSlots bounds the fetches in flight, so that a start with thousands of
@@ -56,8 +60,10 @@ func Epoch() uint64 { return epoch.Load() }
 func New(config Config, previous *Entry) *Entry {
 	e := &Entry{config: config}
 	var s Snapshot
+	before := new(Snapshot)
 	if previous != nil {
-		s = *previous.Snapshot()
+		before = previous.Snapshot()
+		s = *before
 		switch {
 		case previous.config.SourceID != config.SourceID:
 			// The old card serves until the new source answers, but must not
@@ -67,9 +73,18 @@ func New(config Config, previous *Entry) *Entry {
 		case config.Refresh < previous.config.Refresh:
 			s.due = time.Now().Add(min(time.Until(s.due), rand.N(config.Refresh)))
 		}
-		s.publish(config.Rules)
+		if config.Trust.location() != previous.config.Trust.location() {
+			s.keys, s.keysFailure, s.due = nil, nil, time.Time{}
+		}
+		s.keys = cmp.Or(config.Trust.cached(), s.keys)
+		if !config.rulesWith(s.keys).Equal(previous.config.rulesWith(before.keys)) {
+			if s.publish(config); s.lacksKey { // the agent may have a newer card
+				s.due = time.Time{}
+			}
+		}
 	}
 	s.settle()
+	s.noteChanges(before)
 	e.snapshot.Store(&s)
 	return e
 }
@@ -78,7 +93,7 @@ func New(config Config, previous *Entry) *Entry {
 func (e *Entry) Snapshot() *Snapshot { return e.snapshot.Load() }
 
 // Rules returns the rules that the agent's cards go through.
-func (e *Entry) Rules() card.Rules { return e.config.Rules }
+func (e *Entry) Rules() card.Rules { return e.config.rulesWith(e.Snapshot().keys) }
 
 // RefreshInterval is how often the card is fetched.
 func (e *Entry) RefreshInterval() time.Duration { return e.config.Refresh }
@@ -100,21 +115,23 @@ func (e *Entry) schedule(ctx context.Context) {
 			return
 		}
 		if !time.Now().Before(e.Snapshot().due) {
-			e.Refresh(ctx)
+			e.refresh(ctx, e.config.Refresh/2)
 		}
 		e.schedule(ctx)
 	})
 	registered <- context.AfterFunc(ctx, func() { timer.Stop() })
 }
 
-// Refresh fetches the card now, and returns the state that results.
-func (e *Entry) Refresh(ctx context.Context) *Snapshot {
+// Refresh fetches the card and the trusted keys now, and returns the state that results.
+func (e *Entry) Refresh(ctx context.Context) *Snapshot { return e.refresh(ctx, 0) }
+
+func (e *Entry) refresh(ctx context.Context, keysAge time.Duration) *Snapshot {
 	e.updating.Lock()
 	defer e.updating.Unlock()
 	e.config.Ledger.Hold()
 	defer e.config.Ledger.Release()
 	e.restore(ctx)
-	e.update(ctx)
+	e.update(ctx, keysAge)
 	e.save(ctx)
 	return e.Snapshot()
 }
@@ -123,30 +140,38 @@ func (e *Entry) Refresh(ctx context.Context) *Snapshot {
 func (e *Entry) Check(ctx context.Context) *Snapshot {
 	e.updating.Lock()
 	defer e.updating.Unlock()
-	e.update(ctx)
+	e.update(ctx, e.config.Refresh)
 	return e.Snapshot()
 }
 
-func (e *Entry) update(ctx context.Context) {
+// fetch returns last if it fails.
+func (e *Entry) fetch(ctx context.Context, last forms) (forms, *fetchError) {
 	select {
 	case fetchSlots <- struct{}{}:
 		defer func() { <-fetchSlots }()
 	case <-ctx.Done():
-		return
+		return last, nil
 	}
+	latest, failure := e.config.Source.fetch(ctx, last)
+	if failure != nil {
+		return last, failure
+	}
+	return latest, nil
+}
+
+func (e *Entry) update(ctx context.Context, keysAge time.Duration) {
 	s := *e.Snapshot()
-	latest, failure := e.config.Source.fetch(ctx, s.latest)
+	var latest forms
+	latest, s.failure = e.fetch(ctx, s.latest)
+	e.adopt(ctx, &s, latest, keysAge) // also after a failure: a key may have been revoked
 	if ctx.Err() != nil {
 		return
 	}
-	s.LastFetch, s.failure = time.Now(), failure
-	if failure != nil {
-		s.failures++
-	} else {
-		changed := !latest.sameBytes(s.latest)
-		if s.latest, s.failures, s.LastSuccess = latest, 0, s.LastFetch; changed {
-			s.publish(e.config.Rules)
-		}
+	if s.LastFetch = time.Now(); s.failure == nil {
+		s.LastSuccess = s.LastFetch
+	}
+	if s.failures++; s.failure == nil && s.keysFailure == nil {
+		s.failures = 0
 	}
 	s.due = s.LastFetch.Add(e.delay(&s))
 	e.replace(&s)
@@ -168,6 +193,7 @@ func (e *Entry) delay(s *Snapshot) time.Duration {
 
 func (e *Entry) replace(s *Snapshot) {
 	s.settle()
+	s.noteChanges(e.Snapshot())
 	before := e.snapshot.Swap(s)
 	if before.current != s.current {
 		epoch.Add(1)
@@ -178,12 +204,16 @@ func (e *Entry) replace(s *Snapshot) {
 // report logs what an operator would want to know about a change of state.
 func (e *Entry) report(before, after *Snapshot) {
 	log := e.config.Log.WithLazy(zap.String("agent", e.config.Rules.Name))
-	if before.State != after.State || before.failures == 0 && after.failures > 0 || after.State == Withheld && before.Reason != after.Reason {
+	hasNews := before.LastChange != after.LastChange && after.LastChange != nil
+	if before.State != after.State || hasNews && after.news.withheld || before.failures == 0 && after.failures > 0 || after.State == Withheld && before.Reason != after.Reason {
 		if after.State == Published {
 			log.Info("agent published", zap.String("url", e.config.Rules.Base), zap.Bool("verbatim", after.current.Verbatim))
 		} else {
 			log.Warn("agent "+string(after.State), zap.String("reason", after.Reason), zap.String("remedy", after.Remedy))
 		}
+	}
+	if hasNews {
+		e.announce(after, log)
 	}
 	known := e.Warnings(before)
 	for _, warning := range e.Warnings(after) {

@@ -17,6 +17,10 @@ type storedCard struct {
 	Origin string `json:"origin"`
 	Card   []byte `json:"card"`
 	Legacy []byte `json:"legacy_card,omitempty"`
+	// Keys are those that verified the card, and Trust stands for where they came
+	// from. They let it be served while the key server is down.
+	Trust string          `json:"trust,omitempty"`
+	Keys  json.RawMessage `json:"keys,omitempty"`
 }
 
 func (e *Entry) key() ledger.Key { return ledger.Key{Kind: ledger.Card, Scope: e.config.Rules.Name} }
@@ -43,7 +47,11 @@ func (e *Entry) restore(ctx context.Context) {
 	e.stored.legacy.card, _ = card.Parse(stored.Legacy) // most agents have one form
 	s.latest, s.good = e.stored, e.stored
 	s.failure = &fetchError{card.Withheld{Reason: "the card is from before the restart", Remedy: "wait for the first fetch"}}
-	s.publish(e.config.Rules)
+	e.storedProof = stored.Trust + string(stored.Keys)
+	if s.keys = e.config.Trust.cached(); s.keys == nil && stored.Trust == e.config.Trust.location() {
+		s.keys, _ = card.ParseKeySet(stored.Keys) // without keys, the card waits for some
+	}
+	s.publish(e.config)
 	s.settle()
 	e.snapshot.Store(&s)
 	epoch.Add(1)
@@ -51,10 +59,12 @@ func (e *Entry) restore(ctx context.Context) {
 
 func (e *Entry) save(ctx context.Context) {
 	s := e.Snapshot()
-	if s.State != Published || s.good.sameBytes(e.stored) {
+	stored := storedCard{e.config.OriginID, s.good.current.raw(), s.good.legacy.raw(), e.config.Trust.location(), card.JWKS(s.proof, s.legacyProof)}
+	proof := stored.Trust + string(stored.Keys)
+	if !s.Serves() || s.failure != nil || s.good.sameBytes(e.stored) && proof == e.storedProof {
 		return
 	}
-	data, err := json.Marshal(storedCard{e.config.OriginID, s.good.current.raw(), s.good.legacy.raw()})
+	data, err := json.Marshal(stored)
 	if err != nil {
 		return
 	}
@@ -63,7 +73,7 @@ func (e *Entry) save(ctx context.Context) {
 		_, err = e.config.Ledger.Put(ctx, e.key(), &ledger.Record{Data: data})
 	}
 	if err == nil {
-		e.stored = s.good
+		e.stored, e.storedProof = s.good, proof
 	} else if ctx.Err() == nil {
 		e.config.Log.Warn("storing the last good card", zap.String("agent", e.config.Rules.Name), zap.Error(err))
 	}

@@ -2,6 +2,7 @@ package cardcache
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"encoding/base64"
 	"slices"
@@ -18,7 +19,7 @@ type State string
 const (
 	Published State = "published"
 	Stale     State = "stale"    // the last fetch failed, and the last good card is served
-	Pending   State = "pending"  // no card has been fetched yet
+	Pending   State = "pending"  // no card has been fetched yet, or no keys to check it with
 	Withheld  State = "withheld" // the card breaks a publishing rule
 	Disabled  State = "disabled" // the config withdraws the agent
 )
@@ -36,15 +37,6 @@ const (
 	Verified  Signature = "verified"
 	Invalid   Signature = "invalid"
 )
-
-// Change is something that happened to an agent's card.
-type Change struct {
-	Time time.Time
-	// Event is "changed", "withheld" or "restored".
-	Event string
-	// Details are short lines for people to read.
-	Details []string
-}
 
 // Document is a card that is ready to serve.
 type Document struct {
@@ -78,6 +70,15 @@ type Snapshot struct {
 	latest, good    forms
 	failures        int
 	due             time.Time
+
+	// keys judged latest. They are nil without trust, and until some are read.
+	keys               *card.KeySet
+	keysFailure        *fetchError
+	lacksKey           bool
+	proof, legacyProof *card.Proof
+
+	news        news // of LastChange
+	wasWithheld bool // and has not been restored since
 }
 
 // Serves reports whether there is a card to serve, and new sends are accepted.
@@ -106,17 +107,29 @@ func newDocument(pub *card.Publication, previous *Document) *Document {
 }
 
 // publish decides anew what is served for s.latest.
-func (s *Snapshot) publish(rules card.Rules) {
+func (s *Snapshot) publish(config Config) {
 	previous, previousLegacy := s.current, s.legacy
-	s.current, s.legacy, s.Warnings = nil, nil, nil
+	s.current, s.legacy, s.legacyProof, s.Warnings = nil, nil, nil, nil
 	if s.Card = s.latest.current.card; s.Card == nil {
 		return
 	}
-	if s.Signature = Unsigned; s.Card.Signed {
+	rules := config.rulesWith(s.keys)
+	decision := rules.Decide(s.Card)
+	s.withheld, s.proof, s.lacksKey, s.SignatureKeyID = decision.Withheld, decision.Proof, decision.LacksKey, ""
+	switch {
+	case !s.Card.Signed:
+		s.Signature = Unsigned
+	case s.proof != nil:
+		s.Signature, s.SignatureKeyID = Verified, s.proof.KeyID
+	case config.Trust == nil:
 		s.Signature = Unchecked
+	case s.lacksKey && s.keys == nil: // pending, until there are keys
+		s.Signature, s.withheld = Unchecked, nil
+	default:
+		s.Signature = Invalid
 	}
-	var pub *card.Publication
-	if pub, s.withheld = rules.Publish(s.Card); s.withheld != nil {
+	pub := decision.Publication
+	if pub == nil {
 		s.Routes = s.good.routes(rules.Placement)
 		return
 	}
@@ -125,29 +138,34 @@ func (s *Snapshot) publish(rules card.Rules) {
 	if s.latest.legacy.card == nil {
 		return
 	}
-	legacy, withheld := rules.Publish(s.latest.legacy.card)
-	if withheld != nil {
+	legacy := rules.Decide(s.latest.legacy.card)
+	if legacy.Withheld != nil {
 		s.good.legacy = fetched{}
-		s.Warnings = append(slices.Clip(s.Warnings), "0.3 clients get the 1.0 card, because the agent's card for them is withheld: "+withheld.Reason)
+		s.Warnings = append(slices.Clip(s.Warnings), "0.3 clients get the 1.0 card, because the agent's card for them is withheld: "+legacy.Withheld.Reason)
 		return
 	}
-	s.legacy, s.Routes = newDocument(legacy, previousLegacy), slices.Concat(s.Routes, legacy.Routes)
+	s.legacy, s.legacyProof = newDocument(legacy.Publication, previousLegacy), legacy.Proof
+	s.Routes = slices.Concat(s.Routes, legacy.Publication.Routes)
 }
 
 // settle derives the State.
 func (s *Snapshot) settle() {
 	var why card.Withheld
-	if s.failure != nil {
-		why = s.failure.Withheld
+	failure := cmp.Or(s.failure, s.keysFailure)
+	if failure != nil {
+		why = failure.Withheld
 	}
 	switch {
 	case s.withheld != nil:
 		s.State, why = Withheld, *s.withheld
 	case !s.Serves():
-		if s.State = Pending; s.failure == nil {
+		if s.State = Pending; failure == nil {
 			why = card.Withheld{Reason: "the card has not been fetched yet", Remedy: "wait a moment"}
+			if s.Card != nil {
+				why.Reason = "the keys in `trust` have not been read yet"
+			}
 		}
-	case s.failure != nil:
+	case failure != nil:
 		s.State = Stale
 	default:
 		s.State = Published

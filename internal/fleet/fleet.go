@@ -52,7 +52,7 @@ func (a *Agent) Snapshot() *cardcache.Snapshot {
 type Fleet struct {
 	Ledger    *ledger.Ledger
 	FetchCard FetchCard
-	// Emit emits a Caddy event, and returns when its handlers have run.
+	// Emit queues a Caddy event. Its handlers run in the background.
 	Emit func(name string, data map[string]any)
 
 	log     *zap.Logger

@@ -1,0 +1,90 @@
+package cardcache
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/caddya2a/caddy-a2a/internal/card"
+)
+
+// Change is something that happened to an agent's card.
+type Change struct {
+	Time time.Time
+	// Event is "changed", "withheld" or "restored".
+	Event string
+	// Details are short lines for people to read.
+	Details []string
+}
+
+// news is what one step from a snapshot to the next has to announce.
+type news struct {
+	areas, details     []string
+	withheld, restored bool
+}
+
+func (n *news) add(area, detail string) {
+	if !slices.Contains(n.areas, area) {
+		n.areas = append(n.areas, area)
+	}
+	n.details = append(n.details, detail)
+}
+
+func (n *news) compare(prefix string, before, after *card.Card) {
+	if before == nil || after == nil || before == after {
+		return
+	}
+	for _, difference := range card.Diff(before, after) {
+		n.add(difference.Area, prefix+difference.Detail)
+	}
+}
+
+// noteChanges records how a settled snapshot differs from the one before it.
+func (s *Snapshot) noteChanges(before *Snapshot) {
+	var n news
+	if !s.latest.sameBytes(before.latest) {
+		n.compare("", before.Card, s.Card)
+		n.compare("0.3 card: ", before.latest.legacy.card, s.latest.legacy.card)
+		switch {
+		case before.Card == nil:
+		case before.Card.Signed && !s.Card.Signed:
+			n.add("signature", "signature: removed")
+		case !before.Card.Signed && s.Card.Signed:
+			n.add("signature", "signature: added")
+		case before.Signature == Verified && s.Signature == Verified && before.SignatureKeyID != s.SignatureKeyID:
+			n.add("signature", fmt.Sprintf("signature: now by key %q", s.SignatureKeyID))
+		}
+	}
+	n.withheld, n.restored = s.State == Withheld && !s.wasWithheld, s.Serves() && s.wasWithheld
+	change := &Change{Time: time.Now(), Event: "changed", Details: n.details}
+	switch {
+	case n.withheld:
+		change.Event, change.Details, s.wasWithheld = "withheld", append([]string{s.Reason}, n.details...), true
+	case n.restored:
+		change.Event, change.Details, s.wasWithheld = "restored", append([]string{"the card is published again"}, n.details...), false
+	case n.details == nil:
+		return
+	}
+	s.LastChange, s.news = change, n
+}
+
+// announce logs the last change, and emits its Caddy events.
+func (e *Entry) announce(s *Snapshot, log *zap.Logger) {
+	emit := func(name string, data map[string]any) {
+		data["agent"], data["url"] = e.config.Rules.Name, e.config.Rules.Base
+		e.config.Emit(name, data)
+	}
+	if s.news.details != nil {
+		log.Info("card changed", zap.Strings("areas", s.news.areas), zap.Strings("details", s.news.details))
+		emit("a2a_card_changed", map[string]any{"areas": slices.Clone(s.news.areas), "details": slices.Clone(s.news.details)})
+	}
+	if s.news.withheld {
+		emit("a2a_agent_withheld", map[string]any{"reason": s.Reason, "remedy": s.Remedy})
+	}
+	if s.news.restored {
+		log.Info("agent restored")
+		emit("a2a_agent_restored", map[string]any{})
+	}
+}

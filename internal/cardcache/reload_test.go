@@ -1,0 +1,76 @@
+package cardcache
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/caddya2a/caddy-a2a/internal/card"
+)
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+// signedAgent returns a function that provisions, as each load does, an agent
+// whose card is verified and signed anew.
+func signedAgent(t testing.TB) func() Config {
+	t.Helper()
+	private, _, err := card.GenerateKey()
+	if err != nil {
+		t.Fatal(err)
+	}
+	const signed = "../../e2e/testdata/signed-cards/signed"
+	keyFile := filepath.Join(t.TempDir(), "key.pem")
+	if err := os.WriteFile(keyFile, private, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return func() Config {
+		key := must(card.ParseSigningKey(must(os.ReadFile(keyFile))))
+		return Config{
+			Source:  Source{File: signed + "/oauth.py.json"},
+			Rules:   card.Rules{Placement: card.Placement{Base: "https://other.example/a/b"}, Signer: must(card.NewSigner([]*card.SigningKey{key}, "https://other.example/_jwks"))},
+			Trust:   must(KeysInFile(signed + "/py.jwks.json")),
+			Refresh: time.Minute,
+			Log:     zap.NewNop(),
+		}
+	}
+}
+
+func TestUnchangedCardIsNotJudgedAgain(t *testing.T) {
+	provision := signedAgent(t)
+	first := New(provision(), nil)
+	before := first.Check(t.Context())
+	if before.Signature != Verified || before.SignatureKeyID != "py" || !before.current.Resigned {
+		t.Fatalf("got %+v", before)
+	}
+	reloaded := New(provision(), first)
+	if reloaded.Snapshot().current != before.current || reloaded.Check(t.Context()).current != before.current {
+		t.Error("the card was published anew")
+	}
+	changed := provision()
+	changed.Rules.Verbatim = true
+	if after := New(changed, reloaded).Snapshot(); after.State != Withheld || after.Signature != Verified || after.LastChange.Event != "withheld" {
+		t.Errorf("under other rules: got %+v", after)
+	}
+}
+
+func BenchmarkReloadOfASignedCard(b *testing.B) {
+	provision := signedAgent(b)
+	first, changed := New(provision(), nil), provision()
+	first.Check(b.Context())
+	changed.Rules.NoPush = true
+	for name, config := range map[string]Config{"same rules": provision(), "other rules": changed} {
+		b.Run(name, func(b *testing.B) {
+			for b.Loop() {
+				New(config, first)
+			}
+		})
+	}
+}

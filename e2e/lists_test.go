@@ -134,16 +134,36 @@ func TestListStopsAtItsRequestBudget(t *testing.T) {
 
 func TestListStopsAtItsByteBudget(t *testing.T) {
 	t.Parallel()
-	s := &shelf{pageSize: func(int) int { return 1 }}
-	g, _ := s.front(t, "")
-	shelve(t, g, 3)
-	for _, id := range s.idsWith("owner")[:2] {
-		s.setText(id, strings.Repeat("x", 4<<20))
+	// The budget is reached between two of the agent's pages, then inside one.
+	for _, s := range []*shelf{{pageSize: func(int) int { return 1 }}, {}} {
+		g, _ := s.front(t, "")
+		shelve(t, g, 3)
+		for _, id := range s.idsWith("owner")[:2] {
+			s.setText(id, strings.Repeat("x", 4<<20))
+		}
+		first := get(t, g.base(echoAgent)+"/tasks", owner, v1).wantStatus(http.StatusOK)
+		wantEqual(t, "tasks in the first page", strings.Count(first.Body, `"task-`), 2)
+		wantContains(t, "the first page", first.Body, `"totalSize":3`)
+		wantLacks(t, "the first page", first.Body, `"nextPageToken":""`)
 	}
-	first := get(t, g.base(echoAgent)+"/tasks", owner, v1).wantStatus(http.StatusOK)
-	wantEqual(t, "tasks in the first page", strings.Count(first.Body, `"task-`), 2)
-	wantContains(t, "the first page", first.Body, `"totalSize":3`)
-	wantLacks(t, "the first page", first.Body, `"nextPageToken":""`)
+}
+
+func TestListReportsAnAgentThatFailsPartOfTheWay(t *testing.T) {
+	t.Parallel()
+	agent := startScripted(t, bothBindings, func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Query().Get("pageToken") == "" || r.Header.Get("Fault") == "" {
+			writeJSON(w, `{"tasks":[{"id":"foreign"}],"nextPageToken":"after-foreign"}`)
+			return
+		}
+		w.Header().Set("Retry-After", "3")
+		http.Error(w, `{"error":{"code":429,"message":"after-foreign"}}`, http.StatusTooManyRequests)
+	})
+	tasks := frontAgent(t, agent, "").base(echoAgent) + "/tasks"
+
+	wantContains(t, "a token that is ignored", get(t, tasks, owner, v1).wantStatus(http.StatusBadGateway).Body, "ignores the page token")
+	limited := get(t, tasks, owner, v1, header("Fault", "429")).wantStatus(http.StatusTooManyRequests)
+	wantEqual(t, "Retry-After", limited.Header.Get("Retry-After"), "3")
+	wantLacks(t, "the refusal", limited.Body, "foreign")
 }
 
 func TestListAsksForLessWhenAPageIsTooLarge(t *testing.T) {

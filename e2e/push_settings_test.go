@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"net/http"
 	"slices"
 	"strings"
@@ -154,4 +155,15 @@ func TestWebhooksOffLeavesSettingsRemovable(t *testing.T) {
 	wantEqual(t, "settings before the delete", count(), 1)
 	check(t, client.DeleteTaskPushConfig(t.Context(), &a2a.DeleteTaskPushConfigRequest{TaskID: config.TaskID, ID: "c"}))
 	wantEqual(t, "settings after the delete", count(), 0)
+}
+
+func TestSendRefusedForItsWebhookClaimsNothing(t *testing.T) {
+	t.Parallel()
+	g, agent := startEcho(t, "")
+	params := sendParams("hello", `"contextId":"new"`)
+	for _, settings := range []string{`{"url":%q}`, `{"pushNotificationConfig":{"url":%q}}`, `{"config":{"url":%q}}`} {
+		withWebhook := `{"configuration":{"taskPushNotificationConfig":` + fmt.Sprintf(settings, agent.URL) + "}," + params[1:]
+		wantEqual(t, settings, rpc(t, g.base(echoAgent), "SendMessage", withWebhook, owner).rpcError().Code, rpcInvalidParams)
+	}
+	rpc(t, g.base(echoAgent), "SendMessage", params, other).wantResult()
 }

@@ -210,11 +210,14 @@ func (x *exchange) dispatch(w http.ResponseWriter, r *http.Request) *refusal {
 	if op == wire.ListTasks && x.enforced() {
 		return x.listTasks(w, r)
 	}
-	if why := x.checkOwnership(ctx); why != nil {
-		return why
+	checks := [...]func(*exchange, context.Context) *refusal{(*exchange).checkOwnership, (*exchange).checkWebhook}
+	if op.Sends() { // a send that is refused for its webhook must claim no context
+		checks[0], checks[1] = checks[1], checks[0]
 	}
-	if why := x.checkWebhook(ctx); why != nil {
-		return why
+	for _, check := range checks {
+		if why := check(x, ctx); why != nil {
+			return why
+		}
 	}
 	switch {
 	case op == wire.GetExtendedAgentCard:

@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
+	"slices"
 
 	"github.com/caddya2a/caddy-a2a/internal/door"
 	"github.com/caddya2a/caddy-a2a/internal/ledger"
@@ -19,6 +20,10 @@ const (
 	maxListRequests = 20
 	maxListBytes    = 8 << 20
 )
+
+// statusesBeyondTheToken say that the agent refused for a reason that starting
+// the list again would not cure.
+var statusesBeyondTheToken = []int{http.StatusUnauthorized, http.StatusForbidden, http.StatusTooManyRequests, http.StatusServiceUnavailable}
 
 // cursor is the content of a page token. Tokens outlive releases, so these
 // names must keep their meaning.
@@ -57,8 +62,13 @@ func (x *exchange) listTasks(w http.ResponseWriter, r *http.Request) *refusal {
 			return why
 		}
 	}
+	held := x.g.newAllowance(x.record.Principal) // the page, until the client has read it
+	defer held.release()
 	for requests := 0; !l.ended && len(l.page.Tasks) < l.want && requests < maxListRequests && l.bytes < maxListBytes; requests++ {
 		if answered, why := l.readNext(w, r); answered || why != nil {
+			return why
+		}
+		if why := held.grow(ctx, min(int64(l.bytes), held.share)); why != nil {
 			return why
 		}
 	}
@@ -75,6 +85,7 @@ func (x *exchange) listTasks(w http.ResponseWriter, r *http.Request) *refusal {
 	if err != nil {
 		return badReply(err.Error())
 	}
+	l.page = wire.Page{} // a slow reader keeps one copy in memory, not two
 	x.call.WriteResult(w, payload)
 	x.succeeded()
 	return nil
@@ -96,6 +107,9 @@ func (l *lister) readNext(w http.ResponseWriter, r *http.Request) (answered bool
 	case why != nil:
 		return false, why
 	case reply.agentFailed() && l.at.Token != "": // its words could quote its token
+		if slices.Contains(statusesBeyondTheToken, reply.status) {
+			return false, reply.statusRefusal()
+		}
 		return false, badReply("the agent refused to go on with the list: start again without a page token")
 	case reply.agentFailed():
 		return true, reply.finish()
@@ -103,6 +117,9 @@ func (l *lister) readNext(w http.ResponseWriter, r *http.Request) (answered bool
 	page, err := call.ReadPage(reply.payload)
 	if err != nil {
 		return false, badReply("it is not a list of tasks")
+	}
+	if page.NextToken != "" && page.NextToken == l.at.Token && len(page.Tasks) > 0 {
+		return false, badReply("the agent ignores the page token, so its list would repeat itself")
 	}
 	l.at.Replica = reply.trip.Replica
 	// Any other header could describe the agent's page, with its count or its token.
@@ -129,13 +146,14 @@ func (l *lister) take(ctx context.Context, page wire.Page) *refusal {
 	}
 	var own []wire.ListedTask
 	cut := len(tasks) // the first of the caller's tasks that does not fit
+	size := l.bytes
 	for i, task := range tasks {
-		if owns[i] && len(l.page.Tasks)+len(own) == l.want {
+		if owns[i] && (len(l.page.Tasks)+len(own) == l.want || size >= maxListBytes && !page.Bare) {
 			cut = i
 			break
 		}
 		if owns[i] {
-			own = append(own, task)
+			own, size = append(own, task), size+len(task.Raw)
 		}
 	}
 	switch {
@@ -150,8 +168,8 @@ func (l *lister) take(ctx context.Context, page wire.Page) *refusal {
 	default:
 		l.at.Skip += cut
 	}
+	l.bytes = size
 	for _, task := range own {
-		l.bytes += len(task.Raw)
 		l.page.Tasks = append(l.page.Tasks, wire.ListedTask{Raw: bytes.Clone(task.Raw)})
 	}
 	return nil

@@ -114,7 +114,7 @@ func webhook(name string, number protowire.Number, more ...*Field) *Field {
 }
 
 func inlineWebhook(name string, number protowire.Number) *Field {
-	return webhook(name, number, leaf("tenant", 1, RoleInnerTenant), leaf("taskId", 3, RoleReference))
+	return webhook(name, number, leaf("tenant", 1, RoleInnerTenant), leaf("taskId", 3, RoleReference)).without("config", webhook03.Name)
 }
 
 func message(name string, number protowire.Number) *Field {

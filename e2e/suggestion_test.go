@@ -56,15 +56,14 @@ func TestSuggestionsGiveAnAgentThatCanBeCalled(t *testing.T) {
 		version, kind string
 		entrance      string
 		caller        http.Header
-		via           exampleagent.Interface
 	}{
-		"1.0":         {exampleagent.Options{}, "", "1.0", "none", basicAuth, owner, exampleagent.JSONRPC},
-		"1.0 API key": {exampleagent.Options{APIKey: secret}, "", "1.0", "apiKey", basicAuth, owner, exampleagent.JSONRPC},
-		"1.0 bearer":  {exampleagent.Options{BearerToken: secret}, "", "1.0", "bearer", anyCaller, withToken, exampleagent.JSONRPC},
-		"0.3 API key": {exampleagent.Options{APIKey: secret, Interfaces: legacy}, manySchemesCard, "0.3", "apiKey", basicAuth, owner, exampleagent.JSONRPC03},
+		"1.0":         {exampleagent.Options{}, "", "1.0", "none", basicAuth, owner},
+		"1.0 API key": {exampleagent.Options{APIKey: secret}, "", "1.0", "apiKey", basicAuth, owner},
+		"1.0 bearer":  {exampleagent.Options{BearerToken: secret}, "", "1.0", "bearer", anyCaller, withToken},
+		"0.3 API key": {exampleagent.Options{APIKey: secret, Interfaces: legacy}, manySchemesCard, "0.3", "apiKey", basicAuth, owner},
 		"0.3 OAuth": {
 			exampleagent.Options{BearerToken: secret, Interfaces: legacy}, strings.Replace(manySchemesCard, `{"key":[]}, `, "", 1),
-			"0.3", "oauth2", anyCaller, withToken, exampleagent.JSONRPC03,
+			"0.3", "oauth2", anyCaller, withToken,
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -77,8 +76,14 @@ func TestSuggestionsGiveAnAgentThatCanBeCalled(t *testing.T) {
 			wantEqual(t, "version and kind", f.DetectedVersion+" "+f.SuggestedAgent.Auth.Kind, c.version+" "+c.kind)
 			wantLacks(t, "the config", f.SuggestedAgent.Caddyfile+string(f.SuggestedAgent.JSON), "HOME", "<<", "{file.")
 			registerBothWays(t, g, c.entrance, f, secret, func(name string) {
-				client := newClient(t, g.base(name), c.caller, c.via)
-				wantContains(t, "the reply", artifactText(send(t, client, "hello")), "hello")
+				awaitCard(t, g.base(name))
+				var client sdkClient
+				if c.version == "0.3" { // the later SDK refuses any scheme with several flows
+					client = go03SDKClient(t, g.base(name), c.caller)
+				} else {
+					client = goSDKClient(t, g.base(name), c.caller, exampleagent.JSONRPC)
+				}
+				wantContains(t, "the reply", client(sdkCall{Op: sdkSend, Text: "hello"}).String(), "completed", "hello")
 			})
 		})
 	}

@@ -62,9 +62,15 @@ func (s *security) chooseAuth(w *warnings) Auth {
 	if len(required) > 0 {
 		chosen.Kind = AuthUnsupported
 	}
+	offers := map[string]offer{} // read once, however many requirements name them
+	for name, scheme := range s.schemes {
+		var o offer
+		o.err = o.take(scheme)
+		offers[name] = o
+	}
 	var others warnings
 	for _, r := range required {
-		switch auth, err := s.meet(r); {
+		switch auth, err := r.meet(offers); {
 		case err != nil:
 			others.add("no `credentials` setting meets the requirement %.60q: %v", r.names(), err)
 		case chosen.Kind == AuthUnsupported:
@@ -85,29 +91,35 @@ func (s *security) chooseAuth(w *warnings) Auth {
 	return chosen
 }
 
-func (s *security) meet(r requirement) (Auth, error) {
-	auth := Auth{Kind: AuthNone, Schemes: r.names(), Scopes: []string{}}
+// offer is what one scheme asks for, or why the gateway cannot give it.
+type offer struct {
+	Auth
+	err error
+}
+
+func (r requirement) meet(offers map[string]offer) (Auth, error) {
+	auth, scopes, mutualTLS := Auth{Kind: AuthNone}, []string{}, false
 	for _, n := range r {
-		needed, known := s.schemes[n.scheme]
-		switch {
+		switch o, known := offers[n.scheme]; {
 		case !known:
 			return auth, fmt.Errorf("%.60q is not a scheme that can be mapped", n.scheme)
-		case needed.of == mtlsType:
-			auth.MutualTLS = true
-			continue
+		case o.err != nil:
+			return auth, o.err
+		case o.Kind == AuthMutualTLS:
+			mutualTLS = true
 		case auth.Kind != AuthNone:
 			return auth, errors.New("it needs more than one credential at once")
-		}
-		if err := auth.take(needed); err != nil {
-			return auth, err
-		}
-		for _, scope := range n.scopes {
-			auth.Scopes = append(auth.Scopes, jsonobj.Text(scope))
+		default:
+			auth = o.Auth
+			for _, scope := range n.scopes {
+				scopes = append(scopes, jsonobj.Text(scope))
+			}
 		}
 	}
-	if auth.Kind == AuthNone && auth.MutualTLS {
+	if auth.Kind == AuthNone && mutualTLS {
 		auth.Kind = AuthMutualTLS
 	}
+	auth.Schemes, auth.Scopes, auth.MutualTLS = r.names(), scopes, mutualTLS
 	return auth, nil
 }
 
@@ -130,6 +142,8 @@ func (a *Auth) take(s scheme) error {
 		a.Grant, _ = s.flow()
 	case openIDType:
 		a.Kind = AuthOpenID
+	case mtlsType:
+		a.Kind = AuthMutualTLS
 	}
 	for _, link := range s.links() {
 		if webURL(link.url) != nil {

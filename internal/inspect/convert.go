@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"mime"
 	"reflect"
@@ -17,8 +18,12 @@ import (
 	"github.com/caddya2a/caddy-a2a/internal/wire"
 )
 
-// maxDepth keeps a card within what its readers can decode and indent.
-const maxDepth = 64
+// These keep a card within what its readers can decode and indent, and bound
+// the work of converting it.
+const (
+	maxDepth   = 64
+	maxObjects = 20000
+)
 
 // conversion is a card in the 1.0 shape.
 type conversion struct {
@@ -31,8 +36,11 @@ type conversion struct {
 // know are kept. The error names the field that makes the card unusable.
 func convert(found *card.Card, w *warnings) (conversion, error) {
 	var raw bytes.Buffer
-	if err := json.Compact(&raw, found.Raw); err != nil || tooDeep(raw.Bytes()) {
-		return conversion{}, fmt.Errorf("it is nested more than %d deep", maxDepth)
+	if err := json.Compact(&raw, found.Raw); err != nil {
+		return conversion{}, errors.New("it is not JSON")
+	}
+	if err := checkBulk(raw.Bytes()); err != nil {
+		return conversion{}, err
 	}
 	members, err := cardShape.conformObject("", raw.Bytes(), w)
 	if err != nil {
@@ -52,14 +60,18 @@ func convert(found *card.Card, w *warnings) (conversion, error) {
 	return conversion{json.RawMessage(members.With("signatures", nil).Bytes()), raw.Bytes(), s}, nil
 }
 
-func tooDeep(raw []byte) bool {
-	dec := jsontext.NewDecoder(bytes.NewBuffer(raw), jsonobj.Lenient...)
-	for dec.StackDepth() <= maxDepth {
-		if _, err := dec.ReadToken(); err != nil {
-			return false
+// checkBulk takes valid JSON.
+func checkBulk(raw []byte) error {
+	dec, objects := jsontext.NewDecoder(bytes.NewBuffer(raw), jsonobj.Lenient...), 0
+	for token, err := dec.ReadToken(); err == nil; token, err = dec.ReadToken() {
+		if token.Kind() == '{' {
+			objects++
+		}
+		if objects > maxObjects || dec.StackDepth() > maxDepth {
+			return fmt.Errorf("it has more than %d objects, or is nested more than %d deep", maxObjects, maxDepth)
 		}
 	}
-	return true
+	return nil
 }
 
 func sameJSON(a, b []byte) bool {

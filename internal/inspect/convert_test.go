@@ -175,6 +175,7 @@ func TestUnusableCardsNameTheField(t *testing.T) {
 		all = append(all, fmt.Sprintf(`"o%d":[]`, n))
 	}
 	for members, warning := range map[string]string{
+		`"skills":[` + strings.Repeat("{},", maxObjects) + `{}]`: "objects",
 		`"capabilities":[]`: "capabilities is an array",
 		`"securityRequirements":[{"schemes":{"k":{"list":"read"}}}]`:                                           "securityRequirements[0].schemes.k.list is a string",
 		`"securityRequirements":[{"schemes":{"k":{"scopes":["read"]}}}]`:                                       "schemes.k has other members",

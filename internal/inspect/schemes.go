@@ -167,7 +167,7 @@ func (s *security) split(at string, whole scheme) (parts []scheme) {
 	case 1:
 		parts[0].name = whole.name
 	default:
-		s.w.add("%s has %d OAuth flows and 1.0 allows one, so it is split into %.80q", at, len(parts), names)
+		s.w.add("%s has %d OAuth flows and 1.0 allows one, so it is split into %.80q; the agent's own card is not, and a2a-go 2 refuses to read it", at, len(parts), names)
 		s.parts[whole.name] = names
 		for _, name := range names {
 			s.parts[name] = []string{name}

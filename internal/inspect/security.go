@@ -150,8 +150,9 @@ func readScopes(at string, value jsonobj.Value, w *warnings) (jsonobj.Value, err
 			err = fmt.Errorf("%s has other members than list", at)
 		}
 		return members.Get("list"), err
+	default:
+		return vital(texts).conform(at, value, w)
 	}
-	return vital(texts).conform(at, value, w)
 }
 
 // alternatives yields declared once for each choice among the parts of its

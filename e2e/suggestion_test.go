@@ -42,6 +42,15 @@ func registerBothWays(t *testing.T, g *gateway, entrance string, f fetchedCard, 
 	g.stop()
 	g.start(entrance)
 	g.admin(http.MethodPut, "/id/a2a/namespaces/put/agents/"+suggestion.Name, string(suggestion.JSON)).wantStatus(http.StatusOK)
+	eventually(t, "the new config to answer", func() bool {
+		// The server that Caddy is replacing may still accept a connection, and drop it.
+		response, err := httpClient.Get(g.base("put/" + suggestion.Name))
+		if err != nil {
+			return false
+		}
+		defer func() { _ = response.Body.Close() }()
+		return response.StatusCode == http.StatusOK
+	})
 	call("put/" + suggestion.Name)
 }
 

@@ -24,6 +24,9 @@ linters:
   exclusions:
     presets:
       - std-error-handling
+    rules:
+      - path: ^e2e/ # the harness closes a stream when its test ends
+        linters: [bodyclose]
     paths:
       - node_modules
 

@@ -28,7 +28,7 @@ type plan struct {
 }
 
 func (h *Handler) settingsOf(p plan) Settings {
-	return p.Settings.over(h.Namespaces[p.namespace].Settings.over(h.Settings))
+	return p.over(h.Namespaces[p.namespace].over(h.Settings))
 }
 
 // plans checks the whole config, and returns its agents by name.

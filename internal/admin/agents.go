@@ -85,7 +85,7 @@ func StatusOf(agent *fleet.Agent) Status {
 	status.Warnings = agent.Cards.Warnings(s)
 	status.Calls, status.OpenStreams = agent.Presence.Calls()
 	if change := s.LastChange; change != nil {
-		status.LastChange = &Change{change.Time.UTC(), string(change.Event), change.Details}
+		status.LastChange = &Change{change.Time.UTC(), change.Event, change.Details}
 	}
 	if s.Card != nil {
 		status.Card = &CardStatus{s.Card.Name, s.Card.Description, s.Card.Skills, howServed(s.Document(wire.V1)), string(s.Signature), s.SignatureKeyID}

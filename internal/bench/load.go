@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -103,7 +104,7 @@ func (c *client) stream(body string) (size, lines int, err error) {
 		n, err = reply.Read(buffer)
 		size, lines = size+n, lines+bytes.Count(buffer[:n], []byte("\n"))
 	}
-	if err == io.EOF {
+	if errors.Is(err, io.EOF) {
 		err = nil
 	}
 	return size, lines, err

@@ -17,8 +17,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/caddya2a/caddy-a2a/internal/ledger"
-	"github.com/caddya2a/caddy-a2a/internal/outbound"
 	"github.com/caddya2a/caddy-a2a/internal/oidc"
+	"github.com/caddya2a/caddy-a2a/internal/outbound"
 	"github.com/caddya2a/caddy-a2a/internal/telemetry"
 	"github.com/caddya2a/caddy-a2a/internal/wire"
 )

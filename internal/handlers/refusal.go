@@ -168,10 +168,10 @@ func (g *gate) denial(why reason, err error) *refusal {
 	if text == "" || status >= http.StatusInternalServerError {
 		text = strings.ToLower(http.StatusText(status))
 	}
-	switch {
-	case status == http.StatusTooManyRequests:
+	switch status {
+	case http.StatusTooManyRequests:
 		why = reasonRateLimited
-	case status == http.StatusForbidden:
+	case http.StatusForbidden:
 		why = reasonPolicy
 	}
 	denial := &refusal{reason: why}

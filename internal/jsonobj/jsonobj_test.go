@@ -45,8 +45,8 @@ func TestAppendingToAValueLeavesItsSourceAlone(t *testing.T) {
 	t.Parallel()
 	raw := []byte(`[1,2]`)
 	values, _ := Elements(raw)
-	if grown := append(values[0], '0'); string(grown) != "10" || string(raw) != `[1,2]` {
-		t.Errorf("got %s from %s", grown, raw)
+	if values[0] = append(values[0], '0'); string(values[0]) != "10" || string(raw) != `[1,2]` {
+		t.Errorf("got %s from %s", values[0], raw)
 	}
 }
 

@@ -62,7 +62,7 @@ func (e *Exchanger) Token(ctx context.Context, callerToken string) (string, erro
 }
 
 func (e *Exchanger) request(ctx context.Context, callerToken string) (token string, lifetime time.Duration, err error) {
-	const accessToken = "urn:ietf:params:oauth:token-type:access_token" //nolint:gosec // the name of a type
+	const accessToken = "urn:ietf:params:oauth:token-type:access_token"
 	id, idErr := e.ClientID.Resolve()
 	password, passwordErr := e.ClientSecret.Resolve()
 	if err := errors.Join(idErr, passwordErr); err != nil {

@@ -100,7 +100,7 @@ func serve(handler *reverseproxy.Handler, w http.ResponseWriter, r *http.Request
 	defer func() {
 		switch cause := recover(); cause {
 		case nil:
-		case http.ErrAbortHandler: //nolint:errorlint // net/http compares the panic's value in the same way
+		case http.ErrAbortHandler:
 			err = ErrBroken
 		default:
 			panic(cause)

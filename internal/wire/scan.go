@@ -34,7 +34,7 @@ func stateName(text []byte) string {
 	if i := slices.IndexFunc(taskStates, func(name string) bool { return name == string(text) }); i >= 0 {
 		return taskStates[i]
 	}
-	name := strings.NewReplacer("-", "_", "CANCELLED", "CANCELED").Replace(strings.ToUpper(string(text))) //nolint:misspell // 0.3's spelling
+	name := strings.NewReplacer("-", "_", "CANCELLED", "CANCELED").Replace(strings.ToUpper(string(text)))
 	return taskStates[max(0, slices.Index(taskStates, "TASK_STATE_"+strings.TrimPrefix(name, "TASK_STATE_")))]
 }
 

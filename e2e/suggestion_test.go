@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"encoding/pem"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"runtime"
@@ -49,7 +50,8 @@ func registerBothWays(t *testing.T, g *gateway, entrance string, f fetchedCard, 
 			return false
 		}
 		defer func() { _ = response.Body.Close() }()
-		return response.StatusCode == http.StatusOK
+		_, err = io.Copy(io.Discard, response.Body) // so that the client keeps this connection
+		return err == nil && response.StatusCode == http.StatusOK
 	})
 	call("put/" + suggestion.Name)
 }

@@ -1,6 +1,7 @@
 package caddya2a
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net"
@@ -32,15 +33,23 @@ func normalAddress(dial string) string {
 	if err != nil || strings.HasPrefix(network, "unix") {
 		return dial
 	}
-	if trimmed := strings.TrimLeft(port, "0"); trimmed != "" {
-		port = trimmed
+	return net.JoinHostPort(normalHost(host), normalPort(port))
+}
+
+// normalPort drops leading zeros. Caddy also dials a range of one port.
+func normalPort(port string) string {
+	if first, last, isRange := strings.Cut(port, "-"); isRange && normalPort(first) == normalPort(last) {
+		port = first
 	}
-	return net.JoinHostPort(normalHost(host), port)
+	return cmp.Or(strings.TrimLeft(port, "0"), port)
 }
 
 func normalHost(host string) string {
 	host = strings.TrimSuffix(strings.ToLower(host), ".")
 	if addr, err := netip.ParseAddr(host); err == nil {
+		if addr.IsLoopback() {
+			addr = addr.WithZone("")
+		}
 		host = addr.Unmap().String()
 	}
 	switch host {
@@ -52,7 +61,7 @@ func normalHost(host string) string {
 
 func (r Reservation) split() (host, port string) {
 	if host, port, err := net.SplitHostPort(r.Upstream); err == nil {
-		return normalHost(host), port
+		return normalHost(host), normalPort(port)
 	}
 	return normalHost(strings.Trim(r.Upstream, "[]")), ""
 }

@@ -8,11 +8,14 @@ import (
 
 	"github.com/caddya2a/caddy-a2a/internal/cardcache"
 	"github.com/caddya2a/caddy-a2a/internal/door"
+	"github.com/caddya2a/caddy-a2a/internal/oidc"
 	"github.com/caddya2a/caddy-a2a/internal/wire"
 )
 
 // longestMaxAge bounds how long a client goes on using a card that is gone.
 const longestMaxAge = time.Minute
+
+const readMethods = "GET, HEAD"
 
 // document is a discovery answer that is served from memory.
 type document struct {
@@ -29,6 +32,7 @@ func (d document) serve(w http.ResponseWriter, r *http.Request) {
 	audience := "public"
 	if d.private {
 		audience = "private"
+		header.Add("Vary", "Authorization, Cookie") // a browser's cache outlasts a sign-out
 	}
 	header["Cache-Control"] = []string{audience + ", max-age=" + strconv.Itoa(int(min(d.maxAge, longestMaxAge).Seconds()))}
 	header["Content-Type"] = []string{d.mediaType}
@@ -65,12 +69,18 @@ func servePreflight(w http.ResponseWriter, r *http.Request, methods string) {
 	header := w.Header()
 	header.Set("Allow", methods+", OPTIONS")
 	if wanted := r.Header.Get("Access-Control-Request-Method"); wanted != "" {
+		maxAge := "600"
 		if header["Access-Control-Allow-Origin"] == nil && (wanted == http.MethodGet || wanted == http.MethodHead) {
 			allowAnyOrigin(header)
+			// A browser that kept this grant would apply its headers to a POST
+			// to the same URL, and send that without asking.
+			if methods != readMethods {
+				methods, maxAge = readMethods, "0"
+			}
 		}
 		header.Set("Access-Control-Allow-Methods", methods)
 		header["Access-Control-Allow-Headers"] = r.Header["Access-Control-Request-Headers"]
-		header.Set("Access-Control-Max-Age", "600")
+		header.Set("Access-Control-Max-Age", maxAge)
 		header.Add("Vary", "Access-Control-Request-Method, Access-Control-Request-Headers")
 	}
 	w.WriteHeader(http.StatusNoContent)
@@ -80,7 +90,7 @@ func servePreflight(w http.ResponseWriter, r *http.Request, methods string) {
 func (g *Gateway) discover(w http.ResponseWriter, r *http.Request, agent *Agent, entrance *door.Door, serve func(http.ResponseWriter, *http.Request)) {
 	switch {
 	case r.Method == http.MethodOptions:
-		servePreflight(w, r, "GET, HEAD")
+		servePreflight(w, r, readMethods)
 	case !g.Private:
 		serve(w, r)
 	default:
@@ -96,11 +106,17 @@ func (g *Gateway) discover(w http.ResponseWriter, r *http.Request, agent *Agent,
 	}
 }
 
-func (g *Gateway) serveCard(w http.ResponseWriter, r *http.Request, agent *Agent) {
-	entrance := agent.Door
-	if agent.Anonymous && !entrance.Authenticates() {
-		entrance = g.Door
+// guardOf returns what stands before an agent's card: its own door, unless
+// discovery is private and the agent is open to all.
+func (g *Gateway) guardOf(agent *Agent) (*door.Door, oidc.Protection) {
+	if g.Private && agent.Anonymous && !agent.Door.Authenticates() {
+		return g.Door, g.Protection
 	}
+	return agent.Door, agent.Protection
+}
+
+func (g *Gateway) serveCard(w http.ResponseWriter, r *http.Request, agent *Agent) {
+	entrance, _ := g.guardOf(agent)
 	g.discover(w, r, agent, entrance, func(w http.ResponseWriter, r *http.Request) {
 		version, _ := wire.ParseVersion(r.Header.Get(wire.VersionHeader))
 		snapshot := agent.Cards.Snapshot()
@@ -127,7 +143,7 @@ func unpublished(snapshot *cardcache.Snapshot) *refusal {
 func (g *Gateway) serveJWKS(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case r.Method == http.MethodOptions:
-		servePreflight(w, r, "GET, HEAD")
+		servePreflight(w, r, readMethods)
 	case g.JWKS == nil:
 		wire.NewCall(wire.REST, wire.Head{}).WriteError(w, wire.StatusErrorf(http.StatusNotFound, "this gateway has no signing_key"))
 	default:

@@ -13,14 +13,16 @@ import (
 func (g *Gateway) protectionAt(path string) oidc.Protection {
 	if below, ok := strings.CutPrefix(path, g.Prefix); ok && strings.HasPrefix(below, "/") {
 		if agent, _ := g.findAgent(below); agent != nil {
-			return agent.Protection
+			_, protection := g.guardOf(agent)
+			return protection
 		}
 	}
 	switch {
 	case g.Private && path == catalogPath:
 		return g.Protection
 	case g.Private && isCardPath(path) && g.defaultAgent != nil:
-		return g.defaultAgent.Protection
+		_, protection := g.guardOf(g.defaultAgent)
+		return protection
 	}
 	return oidc.Protection{}
 }
@@ -35,7 +37,7 @@ func (g *Gateway) serveMetadata(w http.ResponseWriter, r *http.Request, path str
 	case !ok || !isDiscovery(r) || !protection.Exists():
 		return false
 	case r.Method == http.MethodOptions:
-		servePreflight(w, r, "GET, HEAD")
+		servePreflight(w, r, readMethods)
 	default:
 		body := protection.Metadata(g.PublicURL + resource)
 		document{body: body, mediaType: wire.TypeJSON, etag: cardcache.ETag(body), maxAge: longestMaxAge}.serve(w, r)

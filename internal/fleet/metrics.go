@@ -19,8 +19,13 @@ func (*Fleet) Describe(descs chan<- *prometheus.Desc) {
 	descs <- cardAge
 }
 
-// Collect implements prometheus.Collector.
-func (f *Fleet) Collect(metrics chan<- prometheus.Metric) {
+// Collect implements prometheus.Collector. It reports the fleet that is running:
+// after a failed reload, Caddy's admin API scrapes the config that failed.
+func (*Fleet) Collect(metrics chan<- prometheus.Metric) {
+	f := Running()
+	if f == nil {
+		return
+	}
 	for name, agent := range f.agents {
 		snapshot := agent.Snapshot()
 		for _, state := range cardcache.States {

@@ -30,7 +30,6 @@ type Presence struct {
 	name     string
 	configs  int // guarded by presences
 	end      context.CancelCauseFunc
-	used     atomic.Bool
 	outcomes [4]atomic.Int64 // indexed as telemetry.Outcomes
 	streams  atomic.Int64
 }
@@ -53,6 +52,7 @@ func enter(name string) *Presence {
 		p = &Presence{name: name}
 		p.Context, p.end = context.WithCancelCause(process)
 		presences.byName[name] = p
+		telemetry.Track(name)
 	}
 	p.configs++
 	return p
@@ -64,15 +64,12 @@ func (p *Presence) leave() {
 	if p.configs--; p.configs == 0 {
 		delete(presences.byName, p.name)
 		p.end(ErrWithdrawn)
-		if p.used.Load() {
-			telemetry.Forget(p.name)
-		}
+		telemetry.Forget(p.name)
 	}
 }
 
 // CountCall counts a call that has ended.
 func (p *Presence) CountCall(outcome telemetry.Outcome) {
-	p.used.Store(true)
 	p.outcomes[slices.Index(telemetry.Outcomes, outcome)].Add(1)
 }
 
@@ -87,7 +84,6 @@ func (p *Presence) Calls() (ended map[telemetry.Outcome]int64, openStreams int64
 
 // OpenStream counts a stream as open until the returned function is called.
 func (p *Presence) OpenStream() (closed func()) {
-	p.used.Store(true)
 	p.streams.Add(1)
 	allStreams.Add(1)
 	uncount := telemetry.StreamOpened(p.name)

@@ -40,14 +40,11 @@ const (
 // the client's webhook has accepted it.
 func (y relay) serveCallback(w http.ResponseWriter, r *http.Request, id string) {
 	record := &telemetry.Call{Method: "PushNotification", Outcome: telemetry.OK}
-	defer record.EndDelivery(r.Context())
+	defer record.EndDelivery(r.Context(), y.Log)
 	y.records.Hold()
 	defer y.records.Release()
 
 	why := y.relayNotification(r, id, record)
-	for _, name := range wire.TokenHeaders { // Caddy's access log would show them
-		r.Header.Del(name)
-	}
 	if why == nil {
 		w.WriteHeader(http.StatusNoContent)
 		return

@@ -89,6 +89,9 @@ func (t *tap) finish() *refusal {
 	}
 	switch {
 	case t.clientGone:
+		if t.stream && t.sentFinal { // clients need not wait for the stream to close
+			t.x.succeeded()
+		}
 	case t.failure != nil && t.stream && t.between:
 		t.x.note(t.failure)
 		t.call.WriteStreamError(t.w, t.failure.answer)

@@ -43,6 +43,7 @@ type tap struct {
 	committed bool // the client has the header
 	between   bool // what the client has ends with a whole event
 	hadEvent  bool
+	sentFinal bool // the client was still there for a state that ends the stream
 
 	boundTask, boundContext bool
 	failedInBody, tooLarge  bool
@@ -246,7 +247,7 @@ func (t *tap) observe(facts wire.Facts) {
 		record.ContextID = facts.ContextID
 	}
 	if facts.State != "" {
-		record.State = facts.State
+		record.State, t.sentFinal = facts.State, facts.Final() && (t.sentFinal || !t.clientGone)
 	}
 }
 

@@ -46,23 +46,35 @@ type Call struct {
 
 // FirstEvent records that the first event of a stream is on its way.
 func (c *Call) FirstEvent() {
-	firstEvent.WithLabelValues(c.Agent, c.Method).Observe(time.Since(c.Start).Seconds())
+	labelled(c.Agent, func(agent string) {
+		firstEvent.WithLabelValues(agent, c.Method).Observe(time.Since(c.Start).Seconds())
+	})
 }
 
 // End records the call.
 func (c *Call) End(ctx context.Context) {
-	calls.WithLabelValues(c.Agent, c.Method, c.Version, c.Binding, string(c.Outcome)).Inc()
-	duration.WithLabelValues(c.Agent, c.Method).Observe(time.Since(c.Start).Seconds())
-	if c.Outcome == Refused {
-		refusals.WithLabelValues(c.Agent, c.Reason).Inc()
-	}
+	labelled(c.Agent, func(agent string) {
+		calls.WithLabelValues(agent, c.Method, c.Version, c.Binding, string(c.Outcome)).Inc()
+		duration.WithLabelValues(agent, c.Method).Observe(time.Since(c.Start).Seconds())
+		if c.Outcome == Refused {
+			refusals.WithLabelValues(agent, c.Reason).Inc()
+		}
+	})
 	c.annotate(ctx)
 }
 
 // EndDelivery records a push notification that was handed to the relay.
-func (c *Call) EndDelivery(ctx context.Context) {
-	deliveries.WithLabelValues(c.Agent, string(c.Outcome)).Inc()
+//
+// Agents send the callback's credential in a header that Caddy does not redact,
+// and the access log has its own copy of the request. So the entry is skipped,
+// and one without headers goes to log.
+func (c *Call) EndDelivery(ctx context.Context, log *zap.Logger) {
+	labelled(c.Agent, func(agent string) { deliveries.WithLabelValues(agent, string(c.Outcome)).Inc() })
 	c.annotate(ctx)
+	caddyhttp.SetVar(ctx, caddyhttp.LogSkipVar, true)
+	if server, ok := ctx.Value(caddyhttp.ServerCtxKey).(*caddyhttp.Server); ok && server.Logs != nil {
+		log.Info("handled push notification", zap.Any("client_ip", caddyhttp.GetVar(ctx, caddyhttp.ClientIPVarKey)), zap.Object("a2a", c))
+	}
 }
 
 func (c *Call) annotate(ctx context.Context) {
@@ -73,6 +85,10 @@ func (c *Call) annotate(ctx context.Context) {
 	if !span.IsRecording() {
 		return
 	}
+	failure := c.Reason
+	if c.Outcome == AgentError {
+		failure = string(AgentError)
+	}
 	span.SetAttributes(slices.DeleteFunc([]attribute.KeyValue{
 		attribute.String("a2a.method.name", c.Method),
 		attribute.String("a2a.protocol.version", c.Version),
@@ -81,6 +97,7 @@ func (c *Call) annotate(ctx context.Context) {
 		attribute.String("a2a.message.id", c.MessageID),
 		attribute.String("gen_ai.agent.name", c.Agent),
 		attribute.String("gen_ai.conversation.id", c.ContextID),
+		attribute.String("error.type", failure),
 	}, func(kv attribute.KeyValue) bool { return kv.Value.AsString() == "" })...)
 }
 

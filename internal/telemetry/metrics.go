@@ -4,6 +4,8 @@ package telemetry
 
 import (
 	"errors"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -46,8 +48,41 @@ func Register(registry *prometheus.Registry, more ...prometheus.Collector) error
 	return errors.Join(errs...)
 }
 
+// tracked holds the agents that may be a label, and whether each has series.
+var tracked = struct {
+	sync.RWMutex
+	hasSeries map[string]*atomic.Bool
+}{hasSeries: map[string]*atomic.Bool{}}
+
+// Track lets an agent have series of its own, until [Forget].
+func Track(agent string) {
+	tracked.Lock()
+	defer tracked.Unlock()
+	tracked.hasSeries[agent] = new(atomic.Bool)
+}
+
+// labelled calls record with the agent's label. That is empty for a removed
+// agent, so that a call which outlives it does not bring its series back.
+func labelled(agent string, record func(label string)) {
+	tracked.RLock()
+	defer tracked.RUnlock()
+	if hasSeries := tracked.hasSeries[agent]; hasSeries != nil {
+		hasSeries.Store(true)
+		record(agent)
+	} else {
+		record("")
+	}
+}
+
 // Forget drops the series of an agent that has been removed.
 func Forget(agent string) {
+	tracked.Lock()
+	hasSeries := tracked.hasSeries[agent]
+	delete(tracked.hasSeries, agent)
+	tracked.Unlock()
+	if hasSeries == nil || !hasSeries.Load() { // each deletion searches all series
+		return
+	}
 	for _, vector := range []*prometheus.MetricVec{calls.MetricVec, refusals.MetricVec, deliveries.MetricVec, duration.MetricVec, firstEvent.MetricVec, openStreams.MetricVec} {
 		vector.DeletePartialMatch(prometheus.Labels{"agent": agent})
 	}
@@ -60,7 +95,8 @@ func ObserveStore(operation string, took time.Duration) {
 
 // StreamOpened counts a stream as open until the returned function is called.
 func StreamOpened(agent string) (closed func()) {
-	gauge := openStreams.WithLabelValues(agent)
+	var gauge prometheus.Gauge
+	labelled(agent, func(label string) { gauge = openStreams.WithLabelValues(label) })
 	gauge.Inc()
 	return gauge.Dec
 }

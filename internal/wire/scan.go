@@ -22,6 +22,12 @@ type Facts struct {
 	Failed bool
 }
 
+// Final reports whether the task is over, or waits for its caller.
+func (f Facts) Final() bool {
+	const firstFinal = 3 // completed
+	return slices.Contains(taskStates[firstFinal:], f.State)
+}
+
 // taskStates is indexed by the protobuf enum.
 var taskStates = []string{
 	"TASK_STATE_UNSPECIFIED", "TASK_STATE_SUBMITTED", "TASK_STATE_WORKING", "TASK_STATE_COMPLETED", "TASK_STATE_FAILED",

@@ -7,14 +7,38 @@ import (
 	"maps"
 	"net/http"
 	"strings"
+	"sync"
 	"testing"
+	"time"
 )
 
 // httpClient follows no redirect and asks for no compression of its own accord.
 var httpClient = &http.Client{
-	Transport:     &http.Transport{DisableCompression: true, MaxIdleConnsPerHost: 64},
+	Transport:     reloadTolerant{&http.Transport{DisableCompression: true, MaxIdleConnsPerHost: 64}},
 	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	Timeout:       2 * patience,
+}
+
+// reloadedAt holds, by address, when a listener's config last changed.
+var reloadedAt sync.Map
+
+// reloadTolerant sends a request again if its connection is dropped just after
+// a reload. The server that Caddy is retiring does that, with or without a2a,
+// to connections on which it has not begun to read a request.
+type reloadTolerant struct{ *http.Transport }
+
+func (t reloadTolerant) RoundTrip(r *http.Request) (*http.Response, error) {
+	response, err := t.Transport.RoundTrip(r)
+	for try := 0; err != nil && r.Context().Err() == nil && try < 5; try++ {
+		if at, ok := reloadedAt.Load(r.URL.Host); !ok || time.Since(at.(time.Time)) > 5*time.Second || r.Body != nil && r.GetBody == nil {
+			break
+		}
+		if r = r.Clone(r.Context()); r.GetBody != nil {
+			r.Body, _ = r.GetBody() // these bodies are in memory
+		}
+		response, err = t.Transport.RoundTrip(r)
+	}
+	return response, err
 }
 
 // v1 declares A2A 1.0.

@@ -258,7 +258,7 @@ func TestRelayReportsWhatTheWebhookDid(t *testing.T) {
 
 	g.awaitMetric(2, "push_deliveries_total", echoAgent, `"ok"`)
 	g.awaitMetric(3, "push_deliveries_total", echoAgent, `"undelivered"`)
-	g.awaitLog("http.log.access", `"method":"PushNotification"`, `"principal":"owner"`, `"task_id":"task"`, `"outcome":"ok"`)
+	g.awaitLog("handled push notification", `"method":"PushNotification"`, `"principal":"owner"`, `"task_id":"task"`, `"outcome":"ok"`)
 	g.awaitLog("push notification not delivered", receiver.Addr+" answered 401")
 	wantLacks(t, "the log and the spans", g.logText()+spans.raw(), "client-secret", given.credential)
 	delivery := spans.await("a2a.task.id", "task", "a2a.method.name", "PushNotification")

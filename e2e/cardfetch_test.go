@@ -131,3 +131,32 @@ func TestRefreshIsConditionalAndSeesChanges(t *testing.T) {
 	version.Add(1)
 	wantContains(t, "card", awaitCard(t, g.base(echoAgent), header("If-None-Match", old.Header.Get("ETag"))).Body, "version-1")
 }
+
+func TestPassingFaultDoesNotSwapTheCardForAnOlderOne(t *testing.T) {
+	t.Parallel()
+	agent := startScripted(t, plainCard, func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == cardPath {
+			w.WriteHeader(http.StatusServiceUnavailable)
+		} else {
+			writeJSON(w, legacyCard)
+		}
+	})
+	g := frontAgent(t, agent, "")
+	agent.setCard("")
+	status := g.refreshed(echoAgent)
+	wantEqual(t, "state and card", status.State+" "+status.Card.Name, "stale Scripted")
+}
+
+func TestEchoedCardCredentialIsNotReported(t *testing.T) {
+	t.Parallel()
+	agent := startScripted(t, "", func(w http.ResponseWriter, r *http.Request) {
+		if conn, _, err := http.NewResponseController(w).Hijack(); err == nil {
+			_, _ = conn.Write([]byte(r.Header.Get("X-Key") + "\r\n\r\n"))
+			_ = conn.Close()
+		}
+	})
+	g := startGateway(t, basicAuth+declare(echoAgent, agent, nest("card", "header X-Key card-secret")))
+	reason := g.refreshed(echoAgent).Reason
+	wantContains(t, "the reason", reason, "not HTTP")
+	wantLacks(t, "the reason and the log", reason+g.logText(), "card-secret")
+}

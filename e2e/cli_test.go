@@ -74,7 +74,7 @@ func TestAddAndRemoveCommands(t *testing.T) {
 	get(t, elsewhere+"/a2a/demo/echo").wantStatus(http.StatusNotFound)
 
 	wantContains(t, "twice", add(1, echoAgent, agent.URL), "exists already")
-	wantContains(t, "bad name", add(1, "demo/Bad", agent.URL+"/x"), "DNS label")
+	wantContains(t, "bad name", add(1, "demo/Bad", agent.URL+"/x"), `nothing was changed: agent demo/Bad: the name "Bad" must be`)
 	wantContains(t, "no namespace", add(1, "echo", agent.URL), "<namespace>/<name>")
 	g.a2aCommand(0, "add", "partner/echo", agent.URL+"/partner", "--gateway", "partners")
 

@@ -311,3 +311,19 @@ func TestMistakesInTrustFailTheLoad(t *testing.T) {
 		wantLacks(t, setting, refusal.Body, "c2VjcmV0")
 	}
 }
+
+func TestRevokedKeyStaysRevokedAfterARestart(t *testing.T) {
+	t.Parallel()
+	g, key := newGateway(t), newCardKey(t, "key")
+	server := startCardKeyServer(t, g, jwksOfCardKeys(t, key))
+	agent := startScripted(t, key.sign(t, cardFor("Signed", g.base(echoAgent))), answerWithNewTasks)
+	g.start(basicAuth + declare(echoAgent, agent, nest("card", "refresh 1h", "trust "+server.URL)))
+	wantEqual(t, "at first", g.refreshed(echoAgent).State, "published")
+	server.jwks.Store(`{"keys":null}`)
+	wantEqual(t, "once revoked", g.refreshed(echoAgent).State, "withheld")
+
+	server.jwks.Store("")
+	g.stop()
+	g.restart()
+	wantEqual(t, "with the key server down", g.refreshed(echoAgent).State, "pending")
+}

@@ -34,7 +34,9 @@ func ParseKeySet(raw []byte) (*KeySet, error) {
 	raw = bytes.TrimPrefix(raw, []byte("\uFEFF"))
 	members, err := jsonobj.Parse(raw)
 	entries := []jsonobj.Value{raw}
-	if err == nil && members.Get("kty") == nil {
+	if slices.ContainsFunc(members, func(m jsonobj.Member) bool { return m.Name == "keys" && m.Value.Kind() == 'n' }) {
+		entries = nil // how Go writes an empty list
+	} else if err == nil && members.Get("kty") == nil {
 		entries, err = jsonobj.Elements(members.Get("keys"))
 	}
 	if err != nil {
@@ -76,6 +78,13 @@ func (s *KeySet) Equal(other *KeySet) bool {
 		return s == other
 	}
 	return slices.EqualFunc(s.keys, other.keys, func(a, b trustedKey) bool { return bytes.Equal(a.text, b.text) })
+}
+
+// Includes reports whether s has every key of other.
+func (s *KeySet) Includes(other *KeySet) bool {
+	return !slices.ContainsFunc(other.keys, func(key trustedKey) bool {
+		return !slices.ContainsFunc(s.keys, func(own trustedKey) bool { return bytes.Equal(own.text, key.text) })
+	})
 }
 
 // JWKS returns the keys that made these proofs, of which any may be nil.

@@ -6,12 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 	"strconv"
 	"strings"
 	"unicode"
-	"unicode/utf16"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/gowebpki/jcs"
@@ -151,6 +149,7 @@ func (p *projection) value(value any, s *shape, path string, steers bool) any {
 		switch s.kind {
 		case freeKind:
 			if p.dropsEmpty {
+				p.skipEmpty(v, strings.TrimPrefix(path, "."))
 				return withoutEmpty(v)
 			}
 			return v
@@ -241,6 +240,23 @@ func (p *projection) skip(parent object, s *shape, path, name string, steers boo
 	}
 }
 
+// skipEmpty notes the members of a free-form value whose names go unsigned
+// because their values are empty.
+func (p *projection) skipEmpty(value any, path string) {
+	elements, _ := value.([]any)
+	for _, element := range elements {
+		p.skipEmpty(element, path)
+	}
+	members, _ := value.(object)
+	for name, member := range members {
+		if withoutEmpty(member) == nil {
+			p.unknown = append(p.unknown, unknownMember{fmt.Sprintf("%s.%.60s", path, name), name, members})
+		} else {
+			p.skipEmpty(member, path)
+		}
+	}
+}
+
 func isDefault(value any, k kind) bool {
 	switch v := value.(type) {
 	case []any:
@@ -307,47 +323,4 @@ func withoutEmpty(value any) any {
 		}
 	}
 	return nil
-}
-
-// appendPython writes JSON as Python's json.dumps does with sorted keys: in
-// ASCII, and with every number a float.
-func appendPython(out []byte, value any) []byte {
-	switch v := value.(type) {
-	case string:
-		for _, unit := range utf16.Encode([]rune(string(jsonobj.Quote(v)))) {
-			if unit < unicode.MaxASCII {
-				out = append(out, byte(unit))
-			} else {
-				out = fmt.Appendf(out, `\u%04x`, unit)
-			}
-		}
-		return out
-	case float64:
-		if size := math.Abs(v); size >= 1e16 || size != 0 && size < 1e-4 {
-			return strconv.AppendFloat(out, v, 'e', -1, 64)
-		}
-		if v == math.Trunc(v) {
-			return strconv.AppendFloat(out, v, 'f', 1, 64)
-		}
-		return strconv.AppendFloat(out, v, 'f', -1, 64)
-	case []any:
-		out = append(out, '[')
-		for i, element := range v {
-			if i > 0 {
-				out = append(out, ',')
-			}
-			out = appendPython(out, element)
-		}
-		return append(out, ']')
-	case object:
-		out = append(out, '{')
-		for i, name := range slices.Sorted(maps.Keys(v)) {
-			if i > 0 {
-				out = append(out, ',')
-			}
-			out = appendPython(append(appendPython(out, name), ':'), v[name])
-		}
-		return append(out, '}')
-	}
-	return fmt.Append(out, value) // true or false: nulls are gone
 }

@@ -3,6 +3,8 @@ package card
 import (
 	"fmt"
 	"reflect"
+
+	"github.com/caddya2a/caddy-a2a/internal/wire"
 )
 
 // Rules is everything besides a card that decides what is published for it.
@@ -100,7 +102,9 @@ func (r Rules) publish(c *Card, proof *Proof) (*Publication, *Withheld) {
 		if pub.Body, err = r.edit(editable); err != nil {
 			return nil, &Withheld{"the card cannot be signed: " + err.Error(), "correct the card"}
 		}
-		pub.Resigned = r.Signer != nil
+		if pub.Resigned = r.Signer != nil; pub.Resigned && c.Version == wire.V03 {
+			pub.Warnings = append(pub.Warnings, "the card is in the 0.3 shape, so JavaScript and Python clients that verify it check neither its URL nor its security")
+		}
 	}
 	return pub, nil
 }

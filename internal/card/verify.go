@@ -63,6 +63,8 @@ func (s *KeySet) verify(c *Card) (*Proof, *distrust) {
 		proof := s.signerOf(signatures, candidate.bytes)
 		switch {
 		case proof == nil:
+		case len(candidate.steering) == 0 && lacksItsSchemes(tree):
+			uncovered = []string{"securitySchemes"}
 		case len(candidate.steering) == 0:
 			return proof.narrow(c, tree, candidate.unknown)
 		case uncovered == nil:
@@ -76,6 +78,12 @@ func (s *KeySet) verify(c *Card) (*Proof, *distrust) {
 		}}
 	}
 	return nil, &distrust{s.mismatch(signatures), true}
+}
+
+// lacksItsSchemes reports whether a card has requirements and no scheme. That is
+// what the JavaScript SDK signs, so anybody could have removed the schemes.
+func lacksItsSchemes(tree object) bool {
+	return withoutEmpty(tree["securityRequirements"]) != nil && tree["securitySchemes"] == nil
 }
 
 func describeGaps(paths []string) string {

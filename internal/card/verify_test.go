@@ -52,6 +52,8 @@ func TestWhatAPayloadLeavesOut(t *testing.T) {
 		{"the specification's payload", `"description":"","capabilities":{},` + two + "," + noScope,
 			`"description":"","capabilities":{"extensions":[]},` + two + `,"securityRequirements":[{"schemes":{"jwt":{"list":[]}}}]`, ""},
 		{"an unknown member", `"skills":[{"id":"s"}]`, `"x-added":1,"skills":[{"id":"s","x-added":2}]`, ""},
+		{"an empty parameter", `"capabilities":{"extensions":[{"uri":"u","params":{"a":[{"b":1}]}}]}`, `"capabilities":{"extensions":[{"uri":"u","params":{"a":[{"b":1,"x-added":""}],"x-added":{}}}]}`, ""},
+		{"schemes that were removed", scoped, scoped, "a security scheme"},
 		{"the only scheme, without scopes", one, one + "," + noScope, ""},
 		{"one of two schemes", two, two + "," + noScope, "securityRequirements[0]"},
 		{"a skill that needs no scope", one + "," + scoped + `,"skills":[{"id":"s"}]`, one + "," + scoped + `,"skills":[{"id":"s",` + noScope + `}]`, "skills[0].securityRequirements"},

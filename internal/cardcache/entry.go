@@ -41,9 +41,10 @@ type Entry struct {
 	snapshot atomic.Pointer[Snapshot]
 
 	updating    sync.Mutex
-	stored      forms  // what the ledger is known to hold
-	storedProof string // and for which trust and keys
-	restored    bool   // the ledger has been asked for the last good card
+	stored      forms        // what the ledger is known to hold
+	storedProof string       // and for which trust and keys
+	restored    bool         // the ledger has been asked for the last good card
+	vettedBy    *card.KeySet // the trusted keys that the stored ones were last held against
 }
 
 // fetchSlots bounds the fetches in flight, so that a start with thousands of
@@ -133,6 +134,7 @@ func (e *Entry) refresh(ctx context.Context, keysAge time.Duration) *Snapshot {
 	e.restore(ctx)
 	e.update(ctx, keysAge)
 	e.save(ctx)
+	e.forgetRevokedKeys(ctx)
 	return e.Snapshot()
 }
 

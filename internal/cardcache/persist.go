@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 
 	"go.uber.org/zap"
 
@@ -78,3 +79,27 @@ func (e *Entry) save(ctx context.Context) {
 		e.config.Log.Warn("storing the last good card", zap.String("agent", e.config.Rules.Name), zap.Error(err))
 	}
 }
+
+// forgetRevokedKeys keeps a restart during an outage of the key server from
+// trusting a key again that the server has dropped.
+func (e *Entry) forgetRevokedKeys(ctx context.Context) {
+	trusted := e.config.Trust.cached()
+	if trusted == nil || trusted == e.vettedBy {
+		return
+	}
+	_, err := e.config.Ledger.Update(ctx, e.key(), func(record ledger.Record) (*ledger.Record, error) {
+		var stored storedCard
+		_ = json.Unmarshal(record.Data, &stored) // no record has no keys
+		if keys, err := card.ParseKeySet(stored.Keys); err != nil || trusted.Includes(keys) {
+			return nil, errNothingRevoked
+		}
+		stored.Keys, e.storedProof = nil, ""
+		data, err := json.Marshal(stored)
+		return &ledger.Record{Data: data}, err
+	})
+	if err == nil || errors.Is(err, errNothingRevoked) { // else the next refresh tries again
+		e.vettedBy = trusted
+	}
+}
+
+var errNothingRevoked = errors.New("the stored keys are still trusted")

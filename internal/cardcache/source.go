@@ -120,6 +120,11 @@ func (s Source) getter(version wire.Version, known fetched, secrets []upstream.H
 		if err == nil && conditional && response.Status == http.StatusNotModified {
 			response = card.Response{Status: http.StatusOK, Header: known.header, Body: known.card.Raw}
 		}
+		// The search would move on, and could adopt an outdated card from another path.
+		if status := response.Status; conditional && known.header != nil &&
+			(status >= http.StatusInternalServerError || status == http.StatusTooManyRequests || status == http.StatusRequestTimeout) {
+			err = fmt.Errorf("status %d", status)
+		}
 		if errors.Is(err, context.DeadlineExceeded) {
 			err = fmt.Errorf("no whole answer within %s", fetchTimeout)
 		}

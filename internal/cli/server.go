@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"strings"
 
 	caddycmd "github.com/caddyserver/caddy/v2/cmd"
 	"github.com/spf13/cobra"
@@ -27,6 +28,12 @@ func (s *server) request(method, path string, header http.Header, body io.Reader
 		return nil, err
 	}
 	if response, err = caddycmd.AdminAPIRequest(s.address, method, path, header, body); err != nil {
+		// A config that does not load is reported through every module above ours.
+		if _, cause, ours := strings.Cut(err.Error(), "provision http.handlers.a2a: "); ours {
+			if cause, quoted := strings.CutSuffix(strings.TrimSpace(cause), `"}`); quoted && json.Unmarshal([]byte(`"`+cause+`"`), &cause) == nil {
+				return nil, fmt.Errorf("nothing was changed: %s", cause)
+			}
+		}
 		return nil, fmt.Errorf("the admin endpoint at %s: %w", s.address, err)
 	}
 	return response, nil

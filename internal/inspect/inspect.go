@@ -4,12 +4,9 @@ package inspect
 
 import (
 	"context"
-	"crypto/tls"
 	"encoding/json"
-	"errors"
 	"io"
 	"maps"
-	"net"
 	"net/http"
 	"regexp"
 	"strings"
@@ -82,30 +79,15 @@ func (t target) getter(client *http.Client) card.Getter {
 		// Not client.Do, which fails on a redirect whose Location it cannot parse.
 		answer, err := client.Transport.RoundTrip(r)
 		if err != nil {
-			return card.Response{}, explain(err)
+			return card.Response{}, outbound.Explain(err)
 		}
 		defer answer.Body.Close()
 		response := card.Response{Status: answer.StatusCode, Header: answer.Header}
 		if answer.StatusCode == http.StatusOK {
 			response.Body, err = io.ReadAll(io.LimitReader(answer.Body, int64(card.MaxSize+len("\uFEFF")+1)))
 		}
-		return response, explain(err)
+		return response, outbound.Explain(err)
 	}
-}
-
-// explain keeps the errors of dialling and of certificates. The others may
-// quote what the host sent, which could be an echo of the request's headers.
-func explain(err error) error {
-	_, network := errors.AsType[*net.OpError](err)
-	_, certificate := errors.AsType[*tls.CertificateVerificationError](err)
-	_, notTLS := errors.AsType[tls.RecordHeaderError](err)
-	switch {
-	case errors.Is(err, context.DeadlineExceeded):
-		return errors.New("no whole answer came before the deadline")
-	case err == nil || network || certificate || notTLS || errors.Is(err, context.Canceled):
-		return err
-	}
-	return errors.New("the answer broke off, or is not HTTP")
 }
 
 func (t target) report(search card.SearchResult) Result {

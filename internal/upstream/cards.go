@@ -12,6 +12,7 @@ import (
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp/reverseproxy"
 
 	"github.com/caddya2a/caddy-a2a/internal/card"
+	"github.com/caddya2a/caddy-a2a/internal/outbound"
 )
 
 // GetCard requests a path for a card. It uses the agent's transport and
@@ -35,7 +36,9 @@ func (p *Proxy) GetCard(ctx context.Context, path string, header http.Header, se
 	w := &cardWriter{card.Response{Header: http.Header{}}}
 	err = serve(&handler, w, caddyhttp.PrepareRequest(r, caddy.NewReplacer(), w, new(caddyhttp.Server)))
 	if failure, ok := errors.AsType[caddyhttp.HandlerError](err); ok {
-		err = failure.Err
+		if err = failure.Err; failure.StatusCode == http.StatusBadGateway {
+			err = outbound.Explain(err)
+		}
 	}
 	switch {
 	case len(w.Body) > card.MaxSize:

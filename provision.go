@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/caddyserver/caddy/v2"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 	"go.uber.org/zap"
 
 	"github.com/caddya2a/caddy-a2a/internal/card"
@@ -166,6 +167,7 @@ func (p *provisioner) addAgent(plan plan, id string) (err error) {
 		if agent.GRPC, err = upstream.Load(p.ctx, plan.grpcProxy); err != nil {
 			return fmt.Errorf("endpoint grpc: %w", err)
 		}
+		p.warnOfMissingH2C(plan.name)
 	}
 	if agent.Credentials, err = p.credentials(plan.name, valueOf(settings.Credentials)); err != nil {
 		return err
@@ -177,6 +179,14 @@ func (p *provisioner) addAgent(plan plan, id string) (err error) {
 	agent.Agent, err = p.config.Fleet.Add(definition)
 	p.config.Agents = append(p.config.Agents, agent)
 	return err
+}
+
+// warnOfMissingH2C is for a failure that gRPC clients report only as a broken connection.
+func (p *provisioner) warnOfMissingH2C(agent string) {
+	server, ok := p.ctx.Value(caddyhttp.ServerCtxKey).(*caddyhttp.Server)
+	if ok && strings.HasPrefix(p.config.PublicURL, "http://") && !slices.Contains(slices.Concat(server.Protocols, slices.Concat(server.ListenProtocols...)), "h2c") {
+		p.warn(agent, "gRPC clients cannot reach a plain-http site without h2c: add `servers { protocols h1 h2 h2c }` to the global options")
+	}
 }
 
 func (p *provisioner) credentials(agent string, c Credentials) (handlers.Credentials, error) {

@@ -99,6 +99,11 @@ func (t *tap) finish() *refusal {
 		if t.call.Binding == wire.GRPC {
 			t.call.WriteStreamError(t.w, shuttingDown().answer)
 		}
+	case t.call.Binding == wire.GRPC && t.stream && t.between && t.proxyErr != nil && !t.stopped:
+		// A reset would reach the client as INTERNAL, which it does not retry.
+		why := refuse(reasonAgentDown, wire.StatusErrorf(http.StatusBadGateway, "the agent's stream broke off")).because(t.proxyErr)
+		t.x.note(why)
+		t.call.WriteStreamError(t.w, why.answer)
 	case t.failure != nil || t.proxyErr != nil || t.stopped:
 		if t.failure != nil {
 			t.x.note(t.failure)

@@ -192,3 +192,20 @@ func TestGRPCAgentFaultsBecomeStatuses(t *testing.T) {
 	down := g.grpcCall("SendMessage", hello, owner).want(codes.Unavailable, "INTERNAL_ERROR", "cannot be reached")
 	wantLacks(t, "status message", down.Message, agent.Addr)
 }
+
+// Some clients take a status in the header for the end of the call.
+func TestGRPCAnnouncedTrailersStayTrailers(t *testing.T) {
+	t.Parallel()
+	g, _ := frontScriptedGRPC(t, func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Trailer", "Grpc-Status")
+		answerGRPCAsTold(w, r)
+		delete(w.Header(), http.TrailerPrefix+"Grpc-Status")
+		w.Header().Set("Grpc-Status", r.Header.Get("Status"))
+	}, "")
+	for method, answer := range map[string]string{"ListTasks": "", "GetExtendedAgentCard": pbCard(t, cardFor("Extended", g.base(echoAgent)))} {
+		got := g.grpcCall(method, pbFrame(pbEchoTenant), owner, grpcAnswer(pbFrame(answer)), header("Status", "0")).wantOK()
+		wantEqual(t, method+": status in the header", got.Header.Get("Grpc-Status"), "")
+	}
+	failed := g.grpcCall("SendMessage", pbFrame(pbEchoTenant, pbMessage()), owner, header("Status", "10")).want(codes.Aborted, "")
+	wantEqual(t, "an error's status in the header", failed.Header.Get("Grpc-Status"), "")
+}

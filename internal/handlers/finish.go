@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"slices"
 	"strings"
 
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
@@ -127,10 +126,9 @@ func (x *exchange) succeeded() { x.record.Outcome = telemetry.OK }
 
 // copyTrailers passes on what came after the body, which is gRPC's status.
 func (t *tap) copyTrailers() {
-	announced := strings.Join(t.header["Trailer"], ", ")
 	for key, values := range t.header {
-		if name, late := strings.CutPrefix(key, http.TrailerPrefix); t.call.Binding == wire.GRPC && (late || slices.Contains(strings.Split(announced, ", "), name)) {
-			t.w.Header()[http.TrailerPrefix+name] = values
+		if t.call.Binding == wire.GRPC && isTrailer(t.header, key) {
+			t.w.Header()[http.TrailerPrefix+strings.TrimPrefix(key, http.TrailerPrefix)] = values
 		}
 	}
 }

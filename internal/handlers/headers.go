@@ -3,6 +3,7 @@ package handlers
 import (
 	"errors"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/caddya2a/caddy-a2a/internal/oidc"
@@ -128,6 +129,13 @@ func (x *exchange) secretHeaders(r *http.Request) ([]upstream.Header, *refusal) 
 	}
 }
 
+// isTrailer reports whether the proxy put key into a reply's header after the body.
+func isTrailer(header http.Header, key string) bool {
+	return strings.HasPrefix(key, http.TrailerPrefix) || slices.ContainsFunc(header["Trailer"], func(announced string) bool {
+		return slices.Contains(strings.Split(announced, ", "), key)
+	})
+}
+
 // copyReplyHeader passes on the agent's headers, except those that would show
 // its address or act on the origin that all agents share.
 func (x *exchange) copyReplyHeader(to, from http.Header) {
@@ -135,7 +143,7 @@ func (x *exchange) copyReplyHeader(to, from http.Header) {
 		switch {
 		case name == "Location" || name == "Content-Location" || name == "Link" || name == "Refresh" || name == "Alt-Svc" || name == "Trailer":
 		case name == "Clear-Site-Data" || name == "Strict-Transport-Security" || strings.HasPrefix(name, "Access-Control-"):
-		case strings.HasPrefix(name, http.TrailerPrefix):
+		case isTrailer(from, name):
 		case name == "Set-Cookie" && x.agent.Credentials.Mode != CredentialsPassthrough:
 		case to[name] == nil || name == "Content-Type" || name == "Server":
 			to[name] = values

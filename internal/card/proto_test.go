@@ -3,6 +3,7 @@ package card
 import (
 	"math/rand/v2"
 	"strconv"
+	"strings"
 	"testing"
 
 	a2apb "github.com/a2aproject/a2a-go/v2/a2apb/v1"
@@ -74,6 +75,19 @@ func TestProtoCardsReadAndWriteAsTheGeneratedCodeDoes(t *testing.T) {
 		encoded, err = appendProtoMessage(nil, c.Raw, protoCardShape)
 		if err != nil || proto.Unmarshal(encoded, &written) != nil || !proto.Equal(&written, &want) {
 			t.Fatalf("written as %v: %v", &written, err)
+		}
+	}
+}
+
+func TestProtoCardsPastALimitAreRefused(t *testing.T) {
+	t.Parallel()
+	const name, emptySkill = "\x0a\x01n", "\x62\x00"
+	for want, message := range map[string]string{
+		"more than 65536 fields": name + strings.Repeat(emptySkill, maxProtoFields),
+		"larger than 1 MiB":      name + strings.Repeat(emptySkill, MaxSize/2),
+	} {
+		if _, _, err := (Rules{}).PublishProto([]byte(message)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
 		}
 	}
 }

@@ -2,7 +2,6 @@ package admin
 
 import (
 	"net/http"
-	"strings"
 	"time"
 	"unicode/utf8"
 
@@ -21,28 +20,54 @@ type Owner struct {
 	Principal string      `json:"principal"`
 	LastUse   time.Time   `json:"lastUse"`
 	Replica   string      `json:"replica,omitempty"`
+	// Trace stands for the span that created it.
+	Trace []byte `json:"trace,omitempty"`
 }
 
-func ownerOf(key ledger.Key, record ledger.Record) (*Owner, error) {
-	if !record.Exists() {
-		return nil, errorf(http.StatusNotFound, "nobody owns that %s: the gateway never saw it, or its record has expired or was released", key.Kind)
+func ownerOf(item ledger.Item) Owner {
+	return Owner{item.Kind, item.Scope, item.ID, item.Principal, item.LastUse.UTC().Truncate(time.Millisecond), item.Replica, item.Trace}
+}
+
+func checkID(id string) error {
+	const longest = 3 * wire.MaxIDLength // folding can make a context's id this much longer
+	if id == "" || len(id) > longest || !utf8.ValidString(id) {
+		return invalid("id", "it must be UTF-8 text that is not empty, and no longer than an id can be")
 	}
-	return &Owner{key.Kind, key.Scope, key.ID, record.Principal, record.LastUse.UTC().Truncate(time.Millisecond), record.Replica}, nil
+	return nil
+}
+
+// holdStore returns the ledger, which the caller releases.
+func (r *Request) holdStore() (*ledger.Ledger, error) {
+	if r.Fleet.Ledger == nil {
+		return nil, errorf(http.StatusNotFound, "the running config has no a2a gateway")
+	}
+	r.Fleet.Ledger.Hold()
+	return r.Fleet.Ledger, nil
 }
 
 // withRecord runs use on the record's key while the store is held.
 func (r *Request) withRecord(kind ledger.Kind, scope, id string, use func(ledger.Key) (ledger.Record, error)) (*Owner, error) {
-	if strings.TrimSpace(id) == "" || len(id) > wire.MaxIDLength || !utf8.ValidString(id) {
-		return nil, invalid("id", "it must be UTF-8 text of 1 to %d bytes", wire.MaxIDLength)
+	if err := checkID(id); err != nil {
+		return nil, err
 	}
-	r.Fleet.Ledger.Hold()
-	defer r.Fleet.Ledger.Release()
+	records, err := r.holdStore()
+	if err != nil {
+		return nil, err
+	}
+	defer records.Release()
 	key := ledger.Key{Kind: kind, Scope: scope, ID: id}
 	record, err := use(key)
-	if err != nil {
+	switch {
+	case err != nil:
 		return nil, r.storeFailed(err)
+	case !record.Exists():
+		return nil, errorf(http.StatusNotFound, "nobody owns that %s: the gateway never saw it, or its record has expired or was released", kind)
 	}
-	return ownerOf(key, record)
+	return new(ownerOf(ledger.Item{Key: key, Record: record})), nil
+}
+
+func (r *Request) logOwnerChange(key ledger.Key, from, to string) {
+	r.Log.Info("owner changed", zap.String("scope", key.Scope), zap.String("kind", string(key.Kind)), zap.String("id", key.ID), zap.String("from", from), zap.String("to", to))
 }
 
 func (r *Request) storeFailed(err error) error {
@@ -105,8 +130,7 @@ func (r *Request) changeOwner(kind ledger.Kind, principal string) (*Owner, error
 			return next, nil
 		})
 		if err == nil && (old.Exists() || next != nil) {
-			r.Log.Info("owner changed", zap.String("agent", agent.Name), zap.String("kind", string(kind)), zap.String("id", key.ID),
-				zap.String("from", old.Principal), zap.String("to", principal))
+			r.logOwnerChange(key, old.Principal, principal)
 		}
 		if next == nil {
 			return old, err

@@ -29,7 +29,7 @@ const agentPath = "/a2a/agents/{namespace}/{name}"
 var routes = []struct {
 	pattern string
 	needs   Permission
-	// answer returns what to send as JSON.
+	// answer returns what to send as JSON, or an http.Handler that sends it.
 	answer func(*Request) (any, error)
 }{
 	{"GET /a2a/agents", Read, listAgents},
@@ -41,6 +41,8 @@ var routes = []struct {
 	{"GET " + agentPath + "/contexts/{id}/owner", Admin, showOwner(ledger.Context)},
 	{"PUT " + agentPath + "/contexts/{id}/owner", Admin, assignOwner(ledger.Context)},
 	{"DELETE " + agentPath + "/contexts/{id}/owner", Admin, releaseOwner(ledger.Context)},
+	{"GET " + OwnersPath, Admin, exportOwners},
+	{"POST " + OwnersPath, Admin, importOwners},
 	{"POST /a2a/fetch-card", Create, fetchCard},
 	{"POST /v1/a2a/fetch-card", Create, fetchCard},
 }
@@ -83,9 +85,11 @@ func Mount(mux *http.ServeMux, admit func(*http.Request, Permission) (*Request, 
 			}
 			if err != nil {
 				WriteError(w, err)
-				return
+			} else if stream, ok := answer.(http.Handler); ok {
+				stream.ServeHTTP(w, r)
+			} else {
+				writeJSON(w, http.StatusOK, answer)
 			}
-			writeJSON(w, http.StatusOK, answer)
 		})
 	}
 }
@@ -109,14 +113,19 @@ func writeJSON(w http.ResponseWriter, status int, answer any) {
 
 const maxRequestBody = 64 << 10
 
-// decode reads a JSON body that has no other fields than into's.
-func (r *Request) decode(into any) error {
-	decoder := json.NewDecoder(http.MaxBytesReader(nil, r.Body, maxRequestBody))
+// decodeStrictly reads one JSON value that has no other fields than into's.
+func decodeStrictly(from io.Reader, into any) error {
+	decoder := json.NewDecoder(from)
 	decoder.DisallowUnknownFields()
 	err := decoder.Decode(into)
 	if _, rest := decoder.Token(); err == nil && !errors.Is(rest, io.EOF) {
-		err = errors.New("data follows the object")
+		return errors.New("data follows the object")
 	}
+	return err
+}
+
+func (r *Request) decode(into any) error {
+	err := decodeStrictly(http.MaxBytesReader(nil, r.Body, maxRequestBody), into)
 	if mistyped, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && mistyped.Field != "" {
 		return invalid(mistyped.Field, "it cannot be a JSON %s", mistyped.Value)
 	}

@@ -29,6 +29,8 @@ func Register(fleetOf func(app any) *fleet.Fleet) {
 				checkCommand(fleetOf),
 				addCommand(),
 				removeCommand(),
+				exportCommand(),
+				importCommand(),
 				keygenCommand(),
 			)
 		},

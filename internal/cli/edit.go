@@ -93,7 +93,7 @@ func (s *server) editAgent(agent, gateway string, edit func(handlers []object, n
 	}
 	for range attempts {
 		var config any
-		etag, err := s.get(configPath, &config)
+		etag, err := s.call(http.MethodGet, configPath, nil, &config)
 		if err != nil {
 			return err
 		}

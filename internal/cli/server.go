@@ -39,9 +39,10 @@ func (s *server) request(method, path string, header http.Header, body io.Reader
 	return response, nil
 }
 
-// get decodes a JSON answer, and returns its ETag.
-func (s *server) get(path string, into any) (etag string, err error) {
-	response, err := s.request(http.MethodGet, path, nil, nil)
+// call decodes a JSON answer, and returns its ETag. Caddy's client never uses a
+// connection twice, so it is not kept open.
+func (s *server) call(method, path string, body io.Reader, into any) (etag string, err error) {
+	response, err := s.request(method, path, http.Header{"Connection": {"close"}}, body)
 	if err != nil {
 		return "", err
 	}

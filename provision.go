@@ -167,6 +167,7 @@ func (p *provisioner) addAgent(plan plan, id string) (err error) {
 		if agent.GRPC, err = upstream.Load(p.ctx, plan.grpcProxy); err != nil {
 			return fmt.Errorf("endpoint grpc: %w", err)
 		}
+		upstream.Pair(agent.Proxy, agent.GRPC)
 		p.warnOfMissingH2C(plan.name)
 	}
 	if agent.Credentials, err = p.credentials(plan.name, valueOf(settings.Credentials)); err != nil {

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
-	"strings"
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
@@ -20,8 +19,9 @@ var ErrBroken = errors.New("the reply broke off")
 type Proxy struct {
 	// calls is a copy of the provisioned handler, which itself only runs the
 	// health checks. The two share their upstreams' state and connections.
-	calls reverseproxy.Handler
-	cards cardUpstreams
+	calls    reverseproxy.Handler
+	cards    cardUpstreams
+	affinity affinity
 }
 
 // Load provisions a reverse_proxy handler from its JSON config.
@@ -35,7 +35,7 @@ func Load(ctx caddy.Context, config json.RawMessage) (*Proxy, error) {
 	p.cards.watched = provisioned.Upstreams
 	p.calls.Transport = wrapTransport(provisioned)
 	balancing := *provisioned.LoadBalancing
-	balancing.SelectionPolicy = affinity{balancing.SelectionPolicy}
+	p.affinity.configured, balancing.SelectionPolicy = balancing.SelectionPolicy, &p.affinity
 	p.calls.LoadBalancing = &balancing
 	return p, nil
 }
@@ -107,111 +107,4 @@ func serve(handler *reverseproxy.Handler, w http.ResponseWriter, r *http.Request
 		}
 	}()
 	return handler.ServeHTTP(w, r, nothingNext)
-}
-
-// affinity sends a call to the replica that holds its task or context, and
-// leaves the rest to the configured policy.
-type affinity struct{ configured reverseproxy.Selector }
-
-func (a affinity) Select(pool reverseproxy.UpstreamPool, r *http.Request, w http.ResponseWriter) *reverseproxy.Upstream {
-	trip := tripOf(r)
-	if trip.Prefer != "" && trip.Replica == trip.Prefer {
-		trip.avoid = trip.Prefer // the proxy is retrying
-	}
-	chosen := a.choose(pool, trip, r, w)
-	if chosen != nil {
-		if trip.Replica = chosen.Dial; trip.BeforeSend != nil {
-			trip.BeforeSend()
-		}
-	}
-	return chosen
-}
-
-func (a affinity) choose(pool reverseproxy.UpstreamPool, trip *Trip, r *http.Request, w http.ResponseWriter) *reverseproxy.Upstream {
-	if trip.Prefer == "" || len(pool) == 1 {
-		return a.configured.Select(pool, r, w)
-	}
-	others := make(reverseproxy.UpstreamPool, 0, len(pool))
-	for _, candidate := range pool {
-		switch {
-		case candidate.Dial == trip.avoid:
-		case candidate.Dial != trip.Prefer || !candidate.Healthy():
-			others = append(others, candidate)
-		case candidate.Full():
-			return nil // busy is not gone, and no other replica has the task
-		default:
-			return candidate
-		}
-	}
-	return a.configured.Select(others, r, w)
-}
-
-// transport has the last word on a request's headers.
-type transport struct {
-	inner    http.RoundTripper
-	keepHost bool // the operator's header_up sets it
-}
-
-// httpTransport keeps the optional interfaces of Caddy's own transport.
-type httpTransport struct {
-	*reverseproxy.HTTPTransport
-	outer transport
-}
-
-func (t httpTransport) RoundTrip(r *http.Request) (*http.Response, error) {
-	return t.outer.RoundTrip(r)
-}
-
-func wrapTransport(handler *reverseproxy.Handler) http.RoundTripper {
-	wrapped := transport{inner: handler.Transport}
-	if handler.Headers != nil && handler.Headers.Request != nil {
-		ops := handler.Headers.Request
-		wrapped.keepHost = hasHost(ops.Set) || hasHost(ops.Add) || hasHost(ops.Replace)
-	}
-	if standard, ok := handler.Transport.(*reverseproxy.HTTPTransport); ok {
-		return httpTransport{standard, wrapped}
-	}
-	return wrapped
-}
-
-func hasHost[V any](ops map[string]V) bool {
-	for name := range ops {
-		if strings.EqualFold(name, "Host") {
-			return true
-		}
-	}
-	return false
-}
-
-func (t transport) RoundTrip(r *http.Request) (*http.Response, error) {
-	trip := tripOf(r)
-	if dial, ok := reverseproxy.GetDialInfo(r.Context()); ok && !t.keepHost {
-		r.Host = t.host(dial)
-	}
-	setHeaders(r.Header, trip.Checked)
-	if len(trip.Secrets) > 0 {
-		r = r.Clone(r.Context())
-		setHeaders(r.Header, trip.Secrets)
-	}
-	return t.inner.RoundTrip(r)
-}
-
-func (t transport) host(dial reverseproxy.DialInfo) string {
-	if strings.HasPrefix(dial.Network, "unix") {
-		return "localhost"
-	}
-	if tls, ok := t.inner.(reverseproxy.TLSTransport); ok && tls.TLSEnabled() {
-		return strings.TrimSuffix(dial.Address, ":443")
-	}
-	return strings.TrimSuffix(dial.Address, ":80")
-}
-
-func setHeaders(header http.Header, values []Header) {
-	for _, h := range values {
-		if h.Values == nil {
-			delete(header, h.Name)
-		} else {
-			header[h.Name] = h.Values
-		}
-	}
 }

@@ -1,0 +1,84 @@
+package upstream
+
+import (
+	"cmp"
+	"net"
+	"net/http"
+
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp/reverseproxy"
+)
+
+// affinity sends a call to the replica that holds its task or context, and
+// leaves the rest to the configured policy.
+type affinity struct {
+	configured reverseproxy.Selector
+	// twins maps a replica's address on the agent's other proxy to its address on this one.
+	twins map[string]string
+}
+
+// Pair tells the proxies of an agent's HTTP and gRPC services that their
+// upstreams are the same replicas, in the same order.
+func Pair(a, b *Proxy) {
+	if len(a.calls.Upstreams) != len(b.calls.Upstreams) {
+		return
+	}
+	a.affinity.twins, b.affinity.twins = map[string]string{}, map[string]string{}
+	for i, first := range a.calls.Upstreams {
+		second := b.calls.Upstreams[i]
+		a.affinity.twins[second.Dial], b.affinity.twins[first.Dial] = first.Dial, second.Dial
+	}
+}
+
+// addressIn returns a replica's address in pool. A task that began on one
+// binding may go on by another, which the replica serves at another port.
+func (a affinity) addressIn(pool reverseproxy.UpstreamPool, replica string) string {
+	host, _, _ := net.SplitHostPort(replica)
+	var onHost []string
+	for _, candidate := range pool {
+		if candidate.Dial == replica {
+			return replica
+		}
+		if other, _, err := net.SplitHostPort(candidate.Dial); err == nil && other == host {
+			onHost = append(onHost, candidate.Dial)
+		}
+	}
+	if len(onHost) == 1 {
+		return onHost[0]
+	}
+	return cmp.Or(a.twins[replica], replica)
+}
+
+func (a affinity) Select(pool reverseproxy.UpstreamPool, r *http.Request, w http.ResponseWriter) *reverseproxy.Upstream {
+	trip := tripOf(r)
+	if trip.Prefer != "" {
+		if trip.Prefer = a.addressIn(pool, trip.Prefer); trip.Replica == trip.Prefer {
+			trip.avoid = trip.Prefer // the proxy is retrying
+		}
+	}
+	chosen := a.choose(pool, trip, r, w)
+	if chosen != nil {
+		if trip.Replica = chosen.Dial; trip.BeforeSend != nil {
+			trip.BeforeSend()
+		}
+	}
+	return chosen
+}
+
+func (a affinity) choose(pool reverseproxy.UpstreamPool, trip *Trip, r *http.Request, w http.ResponseWriter) *reverseproxy.Upstream {
+	if trip.Prefer == "" || len(pool) == 1 {
+		return a.configured.Select(pool, r, w)
+	}
+	others := make(reverseproxy.UpstreamPool, 0, len(pool))
+	for _, candidate := range pool {
+		switch {
+		case candidate.Dial == trip.avoid:
+		case candidate.Dial != trip.Prefer || !candidate.Healthy():
+			others = append(others, candidate)
+		case candidate.Full():
+			return nil // busy is not gone, and no other replica has the task
+		default:
+			return candidate
+		}
+	}
+	return a.configured.Select(others, r, w)
+}

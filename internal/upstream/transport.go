@@ -1,0 +1,78 @@
+package upstream
+
+import (
+	"net/http"
+	"strings"
+
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp/reverseproxy"
+)
+
+// transport has the last word on a request's headers.
+type transport struct {
+	inner    http.RoundTripper
+	keepHost bool // the operator's header_up sets it
+}
+
+// httpTransport keeps the optional interfaces of Caddy's own transport.
+type httpTransport struct {
+	*reverseproxy.HTTPTransport
+	outer transport
+}
+
+func (t httpTransport) RoundTrip(r *http.Request) (*http.Response, error) {
+	return t.outer.RoundTrip(r)
+}
+
+func wrapTransport(handler *reverseproxy.Handler) http.RoundTripper {
+	wrapped := transport{inner: handler.Transport}
+	if handler.Headers != nil && handler.Headers.Request != nil {
+		ops := handler.Headers.Request
+		wrapped.keepHost = hasHost(ops.Set) || hasHost(ops.Add) || hasHost(ops.Replace)
+	}
+	if standard, ok := handler.Transport.(*reverseproxy.HTTPTransport); ok {
+		return httpTransport{standard, wrapped}
+	}
+	return wrapped
+}
+
+func hasHost[V any](ops map[string]V) bool {
+	for name := range ops {
+		if strings.EqualFold(name, "Host") {
+			return true
+		}
+	}
+	return false
+}
+
+func (t transport) RoundTrip(r *http.Request) (*http.Response, error) {
+	trip := tripOf(r)
+	if dial, ok := reverseproxy.GetDialInfo(r.Context()); ok && !t.keepHost {
+		r.Host = t.host(dial)
+	}
+	setHeaders(r.Header, trip.Checked)
+	if len(trip.Secrets) > 0 {
+		r = r.Clone(r.Context())
+		setHeaders(r.Header, trip.Secrets)
+	}
+	return t.inner.RoundTrip(r)
+}
+
+func (t transport) host(dial reverseproxy.DialInfo) string {
+	if strings.HasPrefix(dial.Network, "unix") {
+		return "localhost"
+	}
+	if tls, ok := t.inner.(reverseproxy.TLSTransport); ok && tls.TLSEnabled() {
+		return strings.TrimSuffix(dial.Address, ":443")
+	}
+	return strings.TrimSuffix(dial.Address, ":80")
+}
+
+func setHeaders(header http.Header, values []Header) {
+	for _, h := range values {
+		if h.Values == nil {
+			delete(header, h.Name)
+		} else {
+			header[h.Name] = h.Values
+		}
+	}
+}

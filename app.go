@@ -88,10 +88,19 @@ func (app *App) Provision(ctx caddy.Context) error {
 	events := eventsApp.(*caddyevents.App)
 	queue := &eventQueue{ctx: ctx, events: events}
 	app.fleet.Emit = queue.emit
-	if err := errors.Join(events.On("started", queue), events.On("stopping", streamEnder{})); err != nil {
+	if err := errors.Join(events.On("started", fleetRunner{app.fleet}), events.On("started", queue), events.On("stopping", streamEnder{})); err != nil {
 		return err
 	}
 	return telemetry.Register(ctx.GetMetricsRegistry(), app.fleet)
+}
+
+// fleetRunner runs the fleet once every app has started. Start would be too
+// early: a later app may yet fail the load, say on a port that is in use.
+type fleetRunner struct{ fleet *fleet.Fleet }
+
+func (r fleetRunner) Handle(context.Context, caddy.Event) error {
+	r.fleet.Run()
+	return nil
 }
 
 // streamEnder ends streams when the process exits. Stop would be too late:
@@ -105,8 +114,8 @@ func (streamEnder) Handle(context.Context, caddy.Event) error {
 	return nil
 }
 
-// Start opens the store and begins to fetch cards.
-func (app *App) Start() error { return app.fleet.Start() }
+// Start opens the store.
+func (app *App) Start() error { return app.fleet.Open() }
 
 // Stop does nothing: the HTTP app may still be serving, so Cleanup does the work.
 func (*App) Stop() error { return nil }

@@ -58,6 +58,7 @@ type Fleet struct {
 	log     *zap.Logger
 	agents  map[string]*Agent
 	places  Places
+	opened  bool
 	stop    context.CancelFunc
 	stopped sync.WaitGroup
 }
@@ -148,20 +149,27 @@ func Running() *Fleet {
 	return started.fleets[len(started.fleets)-1]
 }
 
-// Start opens the store and begins to fetch cards. A store that cannot be
-// opened is tried again in the background, unless this is a reload that would
-// trade a working store for it.
-func (f *Fleet) Start() error {
-	ctx, stop := context.WithCancel(context.Background())
-	f.stop = stop
+// Open opens the store. One that cannot be opened is tried again in the
+// background, unless this is a reload that would trade a working store for it.
+func (f *Fleet) Open() error {
+	f.opened = true
 	f.Ledger.Hold()
 	if running := Running(); running != nil && running.Ledger.Location() != f.Ledger.Location() {
-		probe, cancel := context.WithTimeout(ctx, time.Minute)
+		probe, cancel := context.WithTimeout(context.Background(), time.Minute)
 		defer cancel()
 		if err := f.Ledger.Ping(probe); err != nil && running.Ledger.Ping(probe) == nil {
 			return fmt.Errorf("opening the new ownership store %s: %w", f.Ledger.Location(), err)
 		}
 	}
+	return nil
+}
+
+// Run makes this the running fleet, and begins to fetch cards and to sweep. It
+// is for a config that can no longer fail: one that does must not have replaced
+// stored cards, or swept records by its own retention.
+func (f *Fleet) Run() {
+	ctx, stop := context.WithCancel(context.Background())
+	f.stop = stop
 	if pairs := f.places.nested(); pairs != nil {
 		f.log.Warn("agents share an upstream, one below the other's base path: give both `ownership { scope <name> }`, with the same name if they are one agent, or a context owned under one name can be claimed under the other", zap.Strings("agents", pairs))
 	}
@@ -177,7 +185,6 @@ func (f *Fleet) Start() error {
 	started.Lock()
 	defer started.Unlock()
 	started.fleets = append(started.fleets, f)
-	return nil
 }
 
 // Close ends the fleet, whether or not it was started. Agents that no other
@@ -194,6 +201,8 @@ func (f *Fleet) Close() {
 	if f.stop != nil {
 		f.stop()
 		f.stopped.Wait()
+	}
+	if f.opened {
 		f.Ledger.Release()
 	}
 }

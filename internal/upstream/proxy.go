@@ -22,6 +22,7 @@ type Proxy struct {
 	calls    reverseproxy.Handler
 	cards    cardUpstreams
 	affinity affinity
+	idle     idleCloser
 }
 
 // Load provisions a reverse_proxy handler from its JSON config.
@@ -32,6 +33,8 @@ func Load(ctx caddy.Context, config json.RawMessage) (*Proxy, error) {
 	}
 	provisioned := module.(*reverseproxy.Handler)
 	p := &Proxy{calls: *provisioned}
+	p.idle.transport = provisioned.Transport
+	context.AfterFunc(ctx, p.idle.retire)
 	p.cards.watched = provisioned.Upstreams
 	p.calls.Transport = wrapTransport(provisioned)
 	balancing := *provisioned.LoadBalancing
@@ -79,6 +82,8 @@ func WithTrip(ctx context.Context, trip *Trip) context.Context {
 
 // Serve sends r to the agent and copies the reply to w.
 func (p *Proxy) Serve(w http.ResponseWriter, r *http.Request) error {
+	p.idle.hold()
+	defer p.idle.release()
 	err := serve(&p.calls, w, r)
 	// Without health checks, a failed dial is the only sign that a replica is
 	// gone. Nothing was sent, so trying another is safe.

@@ -132,9 +132,16 @@ func (e *Entry) refresh(ctx context.Context, keysAge time.Duration) *Snapshot {
 	e.config.Ledger.Hold()
 	defer e.config.Ledger.Release()
 	e.restore(ctx)
+	before := e.Snapshot()
 	e.update(ctx, keysAge)
-	e.save(ctx)
-	e.forgetRevokedKeys(ctx)
+	// What was published must be stored even if a reload comes now: the next
+	// config would store it only after its own first fetch.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), fetchTimeout)
+	defer cancel()
+	if e.Snapshot() != before {
+		e.save(ctx)
+		e.forgetRevokedKeys(ctx)
+	}
 	return e.Snapshot()
 }
 

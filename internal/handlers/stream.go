@@ -15,6 +15,9 @@ import (
 // client has left.
 const orphanTimeout = 10 * time.Minute
 
+// lastWordsTimeout is how long a reply that is cut off gets to say why.
+const lastWordsTimeout = 500 * time.Millisecond
+
 // lifecycle is the part of a tap that ends a reply from outside, or keeps it alive.
 type lifecycle struct {
 	ending     error // fleet.ErrWithdrawn or fleet.ErrShutdown
@@ -26,23 +29,26 @@ type lifecycle struct {
 
 	heartbeat, orphaned *time.Timer
 
-	// doneMu guards returned for cutOff, which cannot wait for the tap's own
-	// lock: a write to a stalled client holds that. Setting it takes both.
-	doneMu   sync.Mutex
-	returned bool
+	returned bool // the proxy has
+
+	// closedMu guards closed for breakWrites, which cannot wait for the tap's
+	// own lock: a write to a stalled client holds that.
+	closedMu sync.Mutex
+	closed   bool
 }
 
 // proxyReturned hands the tap back to the handler's goroutine: no timer or
-// ending touches it after this.
+// ending changes it after this.
 func (t *tap) proxyReturned(err error, clientGone bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.doneMu.Lock()
-	defer t.doneMu.Unlock()
 	t.returned, t.proxyErr, t.clientGone = true, err, t.clientGone || clientGone
 }
 
 func (t *tap) close() {
+	t.closedMu.Lock()
+	t.closed = true
+	t.closedMu.Unlock()
 	for _, timer := range []*time.Timer{t.heartbeat, t.orphaned} {
 		if timer != nil {
 			timer.Stop()
@@ -93,7 +99,7 @@ func (t *tap) agentLeft() {
 		})
 		return
 	}
-	time.AfterFunc(fleet.DrainTimeout, t.cutOff)
+	time.AfterFunc(fleet.DrainTimeout, func() { t.cutOff(cause) })
 	t.whileProxying(func() {
 		t.ending = cause
 		t.endIfDue()
@@ -123,18 +129,23 @@ func (t *tap) endIfDue() {
 }
 
 // cutOff ends a reply that found no good place to end in time.
-func (t *tap) cutOff() {
-	if t.mu.TryLock() {
-		defer t.mu.Unlock()
-		if !t.returned {
-			t.fail(shuttingDown())
-		}
-		return
+func (t *tap) cutOff(cause error) {
+	time.AfterFunc(lastWordsTimeout, t.breakWrites)
+	why := shuttingDown()
+	if errors.Is(cause, fleet.ErrWithdrawn) {
+		why = withdrawn()
 	}
-	t.doneMu.Lock()
-	defer t.doneMu.Unlock()
-	if !t.returned {
+	t.whileProxying(func() { t.fail(why) })
+}
+
+// breakWrites fails the writes to a client that does not read, until the call
+// has ended. Once is not enough, since Caddy renews the deadline for each write.
+func (t *tap) breakWrites() {
+	t.closedMu.Lock()
+	defer t.closedMu.Unlock()
+	if !t.closed {
 		_ = http.NewResponseController(t.w).SetWriteDeadline(time.Now()) // without it, Caddy's own deadline ends the write
+		time.AfterFunc(lastWordsTimeout, t.breakWrites)
 		t.cancel()
 	}
 }

@@ -5,66 +5,124 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"os"
+	"time"
 
 	"github.com/caddya2a/caddy-a2a/internal/wire"
 )
+
+// A body that holds room gets uploadGrace, and one more second for every
+// minUploadRate bytes that arrive.
+const (
+	uploadGrace   = 10 * time.Second
+	minUploadRate = 16 << 10
+)
+
+// upload is a request body that is still to be read.
+type upload struct {
+	io.Reader
+	size int64 // -1 if unknown
+	// multiplexed bodies share their connection's flow control. One that waited
+	// unread would stall the others, even those whose room it waits for.
+	multiplexed bool
+	control     *http.ResponseController
+}
+
+func newUpload(w http.ResponseWriter, r *http.Request, body io.Reader, size int64) upload {
+	return upload{body, size, r.ProtoMajor > 1, http.NewResponseController(w)}
+}
 
 func (g *Gateway) bodyTooLarge() *refusal {
 	return refuse(reasonTooLarge, wire.StatusErrorf(http.StatusRequestEntityTooLarge, "the request body is larger than %d bytes (max_body)", g.MaxBody))
 }
 
-// readBody reads a request body, of size bytes if that is not -1, into memory
-// that the allowance covers. Room is taken before reading and in one step, so
-// that half-read bodies never wait for each other. A body that turns out longer
-// than size is cut one byte past it.
-func (g *Gateway) readBody(ctx context.Context, from io.Reader, size int64, memory *allowance) ([]byte, *refusal) {
+// readBody reads a request body into memory that the allowance covers. A body
+// that turns out longer than its size is cut one byte past it.
+func (g *Gateway) readBody(ctx context.Context, from upload, memory *allowance) (body []byte, why *refusal) {
+	defer func() {
+		if why != nil {
+			memory.release()
+			// Before it answers, net/http reads on in the body, which a client
+			// that waits for 100 Continue never sends.
+			from.setDeadline(time.Now().Add(time.Second))
+		}
+	}()
+	size := from.size
 	if size > g.MaxBody {
 		return nil, g.bodyTooLarge()
 	}
-	var body []byte
 	var err error
 	if size < 0 {
-		body, err = io.ReadAll(io.LimitReader(from, min(freeBytes, g.MaxBody)+1))
+		body, err = io.ReadAll(io.LimitReader(from.Reader, min(freeBytes, g.MaxBody)+1))
 		if size = g.MaxBody; err == nil && int64(len(body)) <= min(freeBytes, size) {
 			return body, nil
 		}
 	}
 	if err == nil && int64(len(body)) <= size {
-		if why := memory.grow(ctx, size); why != nil {
-			return nil, why
+		// A body that may wait takes its room in one step, so that half-read
+		// bodies never wait for each other.
+		if !from.multiplexed {
+			if why := memory.grow(ctx, size); why != nil {
+				return nil, why
+			}
 		}
-		body, err = fill(from, body, size+1)
+		body, err = from.fill(body, size, memory)
+	}
+	if err == nil && int64(len(body)) <= g.MaxBody {
 		memory.resize(min(int64(cap(body)), size))
+		return body, nil
 	}
-	if _, limited := errors.AsType[*http.MaxBytesError](err); limited {
-		return nil, refuse(reasonTooLarge, wire.StatusErrorf(http.StatusRequestEntityTooLarge, "the request body is larger than the site allows"))
-	}
-	if err != nil {
-		return nil, refuse(reasonBadRequest, wire.StatusErrorf(http.StatusBadRequest, "the request body broke off"))
-	}
-	if int64(len(body)) > g.MaxBody {
+	_, limited := errors.AsType[*http.MaxBytesError](err)
+	switch {
+	case err == nil:
 		return nil, g.bodyTooLarge()
+	case limited:
+		return nil, refuse(reasonTooLarge, wire.StatusErrorf(http.StatusRequestEntityTooLarge, "the request body is larger than the site allows"))
+	case errors.Is(err, errNoRoom):
+		return nil, noRoom()
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return nil, refuse(reasonBadRequest, wire.StatusErrorf(http.StatusRequestTimeout, "the request body arrived too slowly"))
 	}
-	return body, nil
+	return nil, refuse(reasonBadRequest, wire.StatusErrorf(http.StatusBadRequest, "the request body broke off"))
 }
 
-// fill appends to body up to limit bytes in all. A body that is already begun
+var errNoRoom = errors.New("no room for the body")
+
+// fill appends to body up to one byte past size. A body that is already begun
 // has no known size, and grows in steps.
-func fill(from io.Reader, body []byte, limit int64) ([]byte, error) {
+func (u upload) fill(body []byte, size int64, memory *allowance) ([]byte, error) {
+	limit, paced := size+1, size > freeBytes
+	var start time.Time
+	if paced {
+		start = time.Now()
+	}
 	for int64(len(body)) < limit {
 		if len(body) == cap(body) {
 			capacity := limit
 			if len(body) > 0 {
 				capacity = min(limit, 4*int64(len(body)))
 			}
+			if !memory.tryGrow(max(memory.held, min(capacity, size))) {
+				return nil, errNoRoom
+			}
 			body = append(make([]byte, 0, capacity), body...)
 		}
-		n, err := from.Read(body[len(body):min(int64(cap(body)), limit)])
+		if paced {
+			u.setDeadline(start.Add(uploadGrace + time.Duration(len(body)/minUploadRate)*time.Second))
+		}
+		n, err := u.Read(body[len(body):min(int64(cap(body)), limit)])
 		if body = body[:len(body)+n]; errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
 			return nil, err
 		}
 	}
+	if paced {
+		u.setDeadline(time.Time{}) // on HTTP/1.1 it would end a long reply
+	}
 	return body, nil
+}
+
+func (u upload) setDeadline(at time.Time) {
+	_ = u.control.SetReadDeadline(at) // where a writer hides it, Caddy's own timeouts remain
 }

@@ -122,7 +122,7 @@ func (x *exchange) admit(w http.ResponseWriter, r *http.Request, entrance *door.
 }
 
 func (x *exchange) readAndPolice(w http.ResponseWriter, r *http.Request) error {
-	if why := x.read(r.Context()); why != nil {
+	if why := x.read(r.Context(), newUpload(w, r, x.body, x.bodySize)); why != nil {
 		x.refuse(w, why)
 		return nil
 	}
@@ -138,9 +138,9 @@ func (x *exchange) readAndPolice(w http.ResponseWriter, r *http.Request) error {
 }
 
 // read parses the call and matches it to an interface.
-func (x *exchange) read(ctx context.Context) *refusal {
+func (x *exchange) read(ctx context.Context, from upload) *refusal {
 	x.memory = x.g.newAllowance(x.record.Principal)
-	body, why := x.g.readBody(ctx, x.body, x.bodySize, &x.memory)
+	body, why := x.g.readBody(ctx, from, &x.memory)
 	if why != nil {
 		return why
 	}

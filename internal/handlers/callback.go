@@ -44,7 +44,7 @@ func (y relay) serveCallback(w http.ResponseWriter, r *http.Request, id string) 
 	y.records.Hold()
 	defer y.records.Release()
 
-	why := y.relayNotification(r, id, record)
+	why := y.relayNotification(w, r, id, record)
 	if why == nil {
 		w.WriteHeader(http.StatusNoContent)
 		return
@@ -59,7 +59,7 @@ func (y relay) serveCallback(w http.ResponseWriter, r *http.Request, id string) 
 	why.write(w, wire.NewCall(wire.REST, wire.Head{}))
 }
 
-func (y relay) relayNotification(r *http.Request, id string, record *telemetry.Call) *refusal {
+func (y relay) relayNotification(w http.ResponseWriter, r *http.Request, id string, record *telemetry.Call) *refusal {
 	ctx := r.Context()
 	unknown := refuse(reasonBadCallback, wire.StatusErrorf(http.StatusUnauthorized, "the callback is unknown, deleted or expired, or its credential is wrong"))
 	if r.Method != http.MethodPost || y.Webhooks.Off || len(id) > wire.MaxIDLength {
@@ -83,7 +83,7 @@ func (y relay) relayNotification(r *http.Request, id string, record *telemetry.C
 
 	memory := y.newAllowance(stored.Principal)
 	defer memory.release()
-	body, why := y.readBody(ctx, r.Body, r.ContentLength, &memory)
+	body, why := y.readBody(ctx, newUpload(w, r, r.Body, r.ContentLength), &memory)
 	if why != nil {
 		return why
 	}

@@ -37,6 +37,7 @@ type captured struct {
 func (x *exchange) capture(w http.ResponseWriter, r *http.Request, call *wire.Call, replica string) (captured, *refusal) {
 	c := captured{tap: x.newTap(w, call)}
 	c.capturing, c.limit = true, min(c.limit, x.memory.share)
+	c.held.memory.impatient = x.memory.held > 0
 	if replica != "" {
 		c.trip.Prefer = replica
 	}

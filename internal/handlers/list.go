@@ -62,14 +62,19 @@ func (x *exchange) listTasks(w http.ResponseWriter, r *http.Request) *refusal {
 			return why
 		}
 	}
-	held := x.g.newAllowance(x.record.Principal) // the page, until the client has read it
-	defer held.release()
+	// The call's allowance covers the page until the client has read it. With no
+	// room for more, the page is short.
+	bodyRoom := x.memory.held
 	for requests := 0; !l.ended && len(l.page.Tasks) < l.want && requests < maxListRequests && l.bytes < maxListBytes; requests++ {
-		if answered, why := l.readNext(w, r); answered || why != nil {
+		answered, why := l.readNext(w, r)
+		if why != nil && why.reason == reasonMaxBuffered && len(l.page.Tasks) > 0 {
+			break
+		}
+		if answered || why != nil {
 			return why
 		}
-		if why := held.grow(ctx, min(int64(l.bytes), held.share)); why != nil {
-			return why
+		if !x.memory.tryGrow(bodyRoom + int64(l.bytes)) {
+			break
 		}
 	}
 
@@ -122,6 +127,7 @@ func (l *lister) readNext(w http.ResponseWriter, r *http.Request) (answered bool
 		return false, badReply("the agent ignores the page token, so its list would repeat itself")
 	}
 	l.at.Replica = reply.trip.Replica
+	l.memory.absorb(&reply.held.memory)
 	// Any other header could describe the agent's page, with its count or its token.
 	for _, name := range wire.ExtensionHeaders {
 		if values := reply.header[name]; values != nil {

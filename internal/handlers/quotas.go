@@ -66,6 +66,9 @@ type allowance struct {
 	// budget is the gateway's, and share the most of it that one caller may hold.
 	budget, share int64
 	held          int64
+	// impatient is for a call that holds other room. Such calls could wait for
+	// each other, so they do not wait.
+	impatient bool
 }
 
 func (g *Gateway) newAllowance(principal string) allowance {
@@ -103,17 +106,28 @@ func (a *allowance) grow(ctx context.Context, size int64) *refusal {
 	if freed == nil {
 		return nil
 	}
+	if a.impatient {
+		return noRoom()
+	}
 	ctx, cancel := context.WithTimeout(ctx, bufferWait)
 	defer cancel()
 	for ; freed != nil; freed = a.resize(size) {
 		select {
 		case <-freed:
 		case <-ctx.Done():
-			return refuse(reasonMaxBuffered, wire.StatusErrorf(http.StatusServiceUnavailable, "the gateway is holding too many large bodies (max_buffered): try again"))
+			return noRoom()
 		}
 	}
 	return nil
 }
+
+func noRoom() *refusal {
+	return refuse(reasonMaxBuffered, wire.StatusErrorf(http.StatusServiceUnavailable, "the gateway is holding too many large bodies (max_buffered): try again"))
+}
+
+// absorb takes over the room of the same caller's other allowance, with no
+// moment in which a waiting call could take it.
+func (a *allowance) absorb(other *allowance) { a.held += other.handOver().held }
 
 func (a *allowance) release() { a.resize(0) }
 

@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -75,6 +76,7 @@ func (c *connection) keepOpen(ctx context.Context, backend ownership.Backend, lo
 	defer close(c.stopped)
 	var store ownership.Store
 	var reported string
+	var secret []byte // the last that the store had
 	for ctx.Err() == nil {
 		var next status
 		if store == nil {
@@ -87,6 +89,12 @@ func (c *connection) keepOpen(ctx context.Context, backend ownership.Backend, lo
 		if store != nil {
 			next.store = store
 			next.secret, next.err = handshake(ctx, store)
+		}
+		if next.err == nil {
+			if secret != nil && !bytes.Equal(secret, next.secret) {
+				log.Error("the ownership store has lost its data or was replaced: earlier tasks, page tokens and relay callbacks are unknown until a backup is restored")
+			}
+			secret = next.secret
 		}
 		// Calls meet a passing fault by themselves, and resume the moment it ends.
 		previous := c.status.Load()

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"os"
 	"strings"
 	"sync/atomic"
 
@@ -36,6 +37,9 @@ type engine struct {
 
 	// readOnly is why the engine takes no writes, or nil.
 	readOnly error
+
+	// lockFile tells this directory from a copy that is put in its place.
+	lockFile os.FileInfo
 
 	witnesses   uint64
 	unwitnessed atomic.Bool // whether there were writes since the last witness

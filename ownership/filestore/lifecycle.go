@@ -126,7 +126,10 @@ func (s *store) openWritable(witnesses uint64) (*engine, error) {
 	}
 	<-e.logCreated
 	e.witnesses = witnesses
-	if err := e.addWitness(); err != nil {
+	if e.lockFile, err = e.statLockFile(); err == nil {
+		err = e.addWitness()
+	}
+	if err != nil {
 		return nil, errors.Join(err, e.db.Close())
 	}
 	return e, nil

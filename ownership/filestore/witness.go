@@ -63,11 +63,15 @@ func (e *engine) verifyWitnesses() error {
 	return damaged(errors.New("records are missing: a log file or the manifest is incomplete"))
 }
 
+func (e *engine) statLockFile() (os.FileInfo, error) { return os.Stat(e.fs.PathJoin(e.dir, "LOCK")) }
+
 // checkFilesInPlace notices a directory that was removed or replaced, after
 // which writes to the open log would go on succeeding.
 func (e *engine) checkFilesInPlace() {
 	witnesses, err := markerNumber(e.fs, e.dir, witnessMarker)
-	if errors.Is(err, os.ErrNotExist) || err == nil && witnesses != e.witnesses {
+	lockFile, lockErr := e.statLockFile()
+	if errors.Is(errors.Join(err, lockErr), os.ErrNotExist) || err == nil && witnesses != e.witnesses ||
+		lockErr == nil && !os.SameFile(lockFile, e.lockFile) {
 		e.fuse.blow(damaged(errors.New("its files were removed or replaced")))
 	}
 }

@@ -85,9 +85,7 @@ func (s *Settings) check(onAgent bool) error {
 	errs := []error{
 		checkChoice("ownership", ownership.Mode, ledger.Enforce, ledger.Observe, ledger.Off),
 		checkChoice("client_contexts", ownership.ClientContexts, "claim", "deny"),
-		checkPlaceholders("authenticate", s.Authenticate, handlers.Placeholders(true)),
-		checkPlaceholders("policy", s.Policy, handlers.Placeholders(false)),
-		checkMethodNames(s.Policy),
+		s.checkRules(),
 		card.check(),
 	}
 	if !onAgent && (ownership.Scope != "" || card.Path != "" || card.File != "") {

@@ -121,6 +121,11 @@ func (p *provisioner) routes(plans []plan) error {
 		}
 	}
 	for where, s := range levels {
+		whole := Settings{Authenticate: withInvoked(p.ctx, s.Authenticate), Policy: withInvoked(p.ctx, s.Policy)}
+		if err := whole.checkRules(); err != nil {
+			return fmt.Errorf("%s: %w", where, err)
+		}
+		s.vouched = headersSetBy(whole.Authenticate)
 		if err := errors.Join(s.Authenticate.Provision(s.protection.Collect(p.ctx)), s.Policy.Provision(p.ctx)); err != nil {
 			return fmt.Errorf("%s: %w", where, err)
 		}
@@ -129,10 +134,13 @@ func (p *provisioner) routes(plans []plan) error {
 }
 
 func newDoor(s Settings) *door.Door {
-	if s.Principal == nil {
-		return door.New(s.Authenticate, []string{door.DefaultPrincipal})
+	principal := []string{door.DefaultPrincipal}
+	if s.Principal != nil {
+		principal = s.Principal.Values
 	}
-	return door.New(s.Authenticate, s.Principal.Values)
+	d := door.New(s.Authenticate, principal)
+	d.Vouched = s.vouched
+	return d
 }
 
 func (p *provisioner) addAgent(plan plan, id string) (err error) {

@@ -68,8 +68,8 @@ func (r Reservation) split() (host, port string) {
 
 func (r Reservation) check() error {
 	host, port := r.split()
-	if _, err := path.Match(host, ""); err != nil || r.Upstream == "" || strings.Contains(r.Upstream, "/") || strings.Trim(port, "0123456789") != "" {
-		return fmt.Errorf("reserve %q: expected a host pattern with an optional :port, and no scheme", r.Upstream)
+	if _, err := path.Match(host, ""); err != nil || r.Upstream == "" || strings.ContainsAny(r.Upstream, "/{}") || strings.Trim(port, "0123456789") != "" {
+		return fmt.Errorf("reserve %q: expected a host pattern with an optional :port, and no scheme or placeholder; a Caddyfile can use {$NAME}", r.Upstream)
 	}
 	var errs []error
 	for _, namespace := range r.Namespaces {

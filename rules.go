@@ -1,13 +1,11 @@
 package caddya2a
 
 import (
-	"encoding/json"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 
 	"github.com/caddya2a/caddy-a2a/internal/handlers"
 	"github.com/caddya2a/caddy-a2a/internal/wire"
@@ -19,46 +17,60 @@ import (
 var (
 	// nearPlaceholder matches the gateway's placeholders and their likely slips.
 	nearPlaceholder = regexp.MustCompile(`(?i)\{((?:https?\.(?:request\.)?)?a2a[._][^{}"\s]*|http\.a2a)\}`)
-	// methodTest matches, in JSON, what a CEL expression or a vars matcher
-	// compares the method with.
-	methodTest = regexp.MustCompile(`\{http\.a2a\.method\}(?:\s*[=!]=\s*(\\?["'][^"']*["'])|(?:\s+in\s*|":)(\[[^\]]*\]))`)
+	// bareVariable matches a vars matcher that lacks the braces.
+	bareVariable = regexp.MustCompile(`"(http\.a2a\.\w+)":\[`)
+	// comparison matches, in JSON, a placeholder and what a CEL expression or a
+	// vars matcher compares it with.
+	comparison = regexp.MustCompile(`\{http\.a2a\.(\w+)\}(?:\s*[=!]=\s*(\\?["'][^"']*["'])|(?:\s+in\s*|":)(\[[^\]]*\]))`)
+	// wrongType matches CEL that takes streaming for text, or version for a number.
+	wrongType  = regexp.MustCompile(`\{http\.a2a\.(?:streaming\}\s*[=!]=\s*\\?["']|version\}\s*[=!]=\s*\d)`)
 	quotedName = regexp.MustCompile(`["']([^"'\\]+)\\?["']`)
 )
 
-func routesText(routes caddyhttp.RouteList) string {
-	if len(routes) == 0 {
-		return ""
-	}
-	text, _ := json.Marshal(routes) // they were decoded from JSON, or adapted to it
-	return string(text)
+// fixedValues are all that these placeholders can be.
+var fixedValues = map[string][]string{
+	"binding": {string(wire.JSONRPC), string(wire.REST), string(wire.GRPC)},
+	"version": {string(wire.V1), string(wire.V03)},
 }
 
-// checkPlaceholders refuses a placeholder that would be empty in these routes.
-func checkPlaceholders(block string, routes caddyhttp.RouteList, known []string) error {
-	for _, match := range nearPlaceholder.FindAllStringSubmatch(routesText(routes), -1) {
+func (s *Settings) checkRules() error {
+	return errors.Join(
+		checkRules("authenticate", routesText(s.Authenticate), handlers.Placeholders(true)),
+		checkRules("policy", routesText(s.Policy), handlers.Placeholders(false)))
+}
+
+func checkRules(block, text string, known []string) error {
+	for _, match := range nearPlaceholder.FindAllStringSubmatch(text, -1) {
 		if name, ok := strings.CutPrefix(match[1], handlers.PlaceholderPrefix); !ok || !slices.Contains(known, name) {
 			return fmt.Errorf("%s has no placeholder %s: it has {%s…} with %s", block, match[0], handlers.PlaceholderPrefix, strings.Join(known, ", "))
 		}
 	}
-	return nil
-}
-
-// comparedMethods returns the names that routes compare {http.a2a.method} with.
-func comparedMethods(routes caddyhttp.RouteList) (names []string) {
-	for _, test := range methodTest.FindAllStringSubmatch(routesText(routes), -1) {
-		for _, name := range quotedName.FindAllStringSubmatch(test[1]+test[2], -1) {
-			names = append(names, name[1])
-		}
+	if match := bareVariable.FindStringSubmatch(text); match != nil {
+		return fmt.Errorf("%s: %s is a placeholder, and needs its braces", block, match[1])
 	}
-	return names
-}
-
-// checkMethodNames refuses another spelling of a core method, such as its 0.3 name.
-func checkMethodNames(policy caddyhttp.RouteList) error {
-	for _, name := range comparedMethods(policy) {
-		if op, core := wire.OperationNamed(name); core && string(op) != name {
-			return fmt.Errorf("policy: {http.a2a.method} is never %q: it is %s on every version and binding", name, op)
+	if wrongType.MatchString(text) {
+		return fmt.Errorf(`%s: compare {http.a2a.streaming} with true or false, and {http.a2a.version} with text such as "1.0"`, block)
+	}
+	for placeholder, values := range comparedWith(text) {
+		for _, value := range values {
+			if choices := fixedValues[placeholder]; choices != nil && !slices.Contains(choices, value) {
+				return fmt.Errorf("%s: {http.a2a.%s} is never %q: it is one of %v", block, placeholder, value, choices)
+			}
+			if op, core := wire.OperationNamed(value); placeholder == "method" && core && string(op) != value {
+				return fmt.Errorf("%s: {http.a2a.method} is never %q: it is %s on every version and binding", block, value, op)
+			}
 		}
 	}
 	return nil
+}
+
+// comparedWith returns, by placeholder, the texts that routes compare it with.
+func comparedWith(text string) map[string][]string {
+	values := map[string][]string{}
+	for _, test := range comparison.FindAllStringSubmatch(text, -1) {
+		for _, value := range quotedName.FindAllStringSubmatch(test[2]+test[3], -1) {
+			values[test[1]] = append(values[test[1]], value[1])
+		}
+	}
+	return values
 }

@@ -38,7 +38,9 @@ type Settings struct {
 	// How the agent's card is fetched and published.
 	Card *Card `json:"card,omitempty"`
 
-	protection oidc.Protection // that of Authenticate, once it is provisioned
+	// These describe Authenticate, once it is provisioned.
+	protection oidc.Protection
+	vouched    []string
 }
 
 // Principal says who a caller is.
@@ -125,7 +127,7 @@ func valueOf[T any](pointer *T) (value T) {
 // are never nil in the result.
 func (s Settings) over(outer Settings) Settings {
 	if s.Authenticate == nil {
-		s.Authenticate, s.protection = outer.Authenticate, outer.protection
+		s.Authenticate, s.protection, s.vouched = outer.Authenticate, outer.protection, outer.vouched
 	}
 	s.Policy = slices.Concat(outer.Policy, s.Policy)
 	s.Principal = cmp.Or(s.Principal, outer.Principal)

@@ -36,7 +36,7 @@ func (p *provisioner) warnOfIdleSettings(plans []plan) {
 		}
 	}
 	checkRules := func(where string, s Settings) {
-		for _, name := range comparedMethods(s.Policy) {
+		for _, name := range comparedWith(routesText(s.Policy))["method"] {
 			if _, core := wire.OperationNamed(name); !core && !known[name] {
 				p.warn(where, fmt.Sprintf("a policy compares {http.a2a.method} with %q, which no call has", name))
 			}

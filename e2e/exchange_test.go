@@ -137,3 +137,16 @@ func TestFailedExchangeRefusesTheCall(t *testing.T) {
 	service.serve(exchangeTokens(60))
 	g.sayHello("demo/0", bearer(token)).wantResult()
 }
+
+func TestExchangedTokenEndsWithTheCallers(t *testing.T) {
+	t.Parallel()
+	issuer, service := startIssuer(t), startScripted(t, "", exchangeTokens(3600))
+	g, _ := startBehind(t, "vars user anybody", "principal {vars.user}", // nothing checks the bearer token
+		nest("credentials exchange", "token_url "+service.URL, "client_id gateway", `client_secret "`+exchangeSecret+`"`))
+	wantContains(t, "challenge", g.sayHello(echoAgent).wantStatus(http.StatusUnauthorized).Header.Get("WWW-Authenticate"), "Bearer")
+	expired := bearer(issuer.token("u", jwt.MapClaims{"exp": time.Now().Add(-time.Second).Unix()}))
+	for range 2 {
+		g.sayHello(echoAgent, expired).wantResult()
+	}
+	wantEqual(t, "times that the token service got to judge it", len(service.calls()), 2)
+}

@@ -166,3 +166,15 @@ func TestWithNoWayToAPrincipalEveryCallIs401(t *testing.T) {
 	g.awaitPublished(echoAgent)
 	agent.wantNoCalls(t, func() { g.sayHello(echoAgent, owner).wantStatus(http.StatusUnauthorized) })
 }
+
+func TestAnonymousCallerCannotBringWhatAuthenticationSets(t *testing.T) {
+	t.Parallel()
+	login := startScripted(t, "", func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("X-User", "owner")
+		w.Header().Set("X-Role", "admin")
+	})
+	g, _ := startBehind(t, nest("forward_auth "+login.Addr, "uri /", "copy_headers X-User X-Role"),
+		"principal {header.X-User}", "anonymous", nest("policy", "@plain not header X-Role admin", "error @plain 403"))
+	g.sayHello(echoAgent, bearer("token")).wantResult()
+	g.sayHello(echoAgent, header("X-Role", "admin")).wantStatus(http.StatusForbidden)
+}

@@ -51,6 +51,11 @@ func TestMistakesFailTheLoadWithFileAndLine(t *testing.T) {
 		{"0.3 method name in a rule", within("policy { #\n@send expression {http.a2a.method} == 'message/send'\nerror @send 403\n}"), "SendMessage"},
 		{"method in another case in a list", within("policy { #\n@m expression `{http.a2a.method} in ['GetTask', 'cancelTask']`\nerror @m 403\n}"), "CancelTask"},
 		{"0.3 method name in vars", within("policy { #\n@m vars {http.a2a.method} GetTask tasks/cancel\nerror @m 403\n}"), "CancelTask"},
+		{"vars without braces", within("policy { #\n@m vars http.a2a.method CancelTask\nerror @m 403\n}"), "braces"},
+		{"streaming as text", within("policy { #\n@m expression {http.a2a.streaming} == 'true'\nerror @m 403\n}"), "true or false"},
+		{"version as a number", within("policy { #\n@m expression {http.a2a.version} == 1.0\nerror @m 403\n}"), "text such as"},
+		{"binding as a card spells it", within("policy { #\n@m expression {http.a2a.binding} == 'JSONRPC'\nerror @m 403\n}"), "jsonrpc rest grpc"},
+		{"placeholder in reserve", basicAuth + "reserve {env.HOST} billing #" + ok, "placeholder"},
 		{"matcher on reverse_proxy", basicAuth + nest("agent demo/a", "reverse_proxy /some/* $URL #"), "matcher"},
 		{"URL and reverse_proxy", ofAgent("reverse_proxy $URL"), "reverse_proxy"},
 	} {
@@ -71,6 +76,9 @@ func TestMistakesFailTheLoadWithFileAndLine(t *testing.T) {
 	}
 	twins := g.load(g.caddyfile(basicAuth + declare("demo/a", agent) + declare("demo/twin", agent))).wantStatus(http.StatusBadRequest)
 	wantContains(t, "error for one upstream under two names", twins.Body, "demo/a", "demo/twin", "scope")
+
+	invoking := g.caddyfile(basicAuth+nest("policy", "invoke rules")) + nest("&(rules)", "@m expression {http.a2a.methd} == 'GetTask'", "error @m 403")
+	wantContains(t, "error for a named route", g.load(invoking).wantStatus(http.StatusBadRequest).Body, "http.a2a.methd")
 
 	result := g.validate(basicAuth + "agent demo/Echo " + agent.URL)
 	wantEqual(t, "exit code of validate", result.ExitCode, 1)

@@ -35,13 +35,15 @@ func TestOIDCRefusesBadTokens(t *testing.T) {
 	}
 	wantEqual(t, "principal", agent.lastCall(t).Header.Get("X-A2A-Principal"), issuer.URL+"#user-1")
 
-	signed := func(method jwt.SigningMethod, key any) string {
+	signed := func(method jwt.SigningMethod, key any, kind ...string) string {
 		token := jwt.NewWithClaims(method, issuer.claims("user-1", nil))
+		token.Header["typ"] = append(kind, "at+jwt")[0]
 		token.Header["kid"] = issuer.provider.Keypair.Kid
 		text, err := token.SignedString(key)
 		check(t, err)
 		return text
 	}
+	g.sayHello(echoAgent, bearer(signed(jwt.SigningMethodRS256, issuer.provider.Keypair.PrivateKey))).wantResult()
 	publicKey, err := x509.MarshalPKIXPublicKey(issuer.provider.Keypair.PublicKey)
 	check(t, err)
 	good, theirs := strings.Split(issuer.token("user-1", nil), "."), strings.Split(issuer.token("user-2", nil), ".")
@@ -59,6 +61,8 @@ func TestOIDCRefusesBadTokens(t *testing.T) {
 			"unsigned":       {signed(jwt.SigningMethodNone, jwt.UnsafeAllowNoneSignatureType), "asymmetric"},
 			"HMAC, DER key":  {signed(jwt.SigningMethodHS256, publicKey), "asymmetric"},
 			"HMAC, PEM key":  {signed(jwt.SigningMethodHS256, pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: publicKey})), "asymmetric"},
+			"a logout token": {signed(jwt.SigningMethodRS256, issuer.provider.Keypair.PrivateKey, "logout+jwt"), "not an access token"},
+			"bound to a key": {issuer.token("u", jwt.MapClaims{"cnf": map[string]string{"jkt": "x"}}), "cnf"},
 			"opaque":         {"not-a-jwt", "JWT"},
 		} {
 			got := g.sayHello(echoAgent, bearer(c.token))
@@ -158,7 +162,7 @@ func TestOIDCFollowsRotationAndOutlastsAnOutage(t *testing.T) {
 
 	down := g.sayHello(echoAgent, bearer(old)).wantStatus(http.StatusServiceUnavailable)
 	wantLacks(t, "the answer", down.Body+down.Header.Get("WWW-Authenticate"), issuer.Addr, "Bearer")
-	g.awaitLog("fetching the keys", issuer.URL)
+	g.awaitLog("fetching the keys", issuer.URL, "directive_failed")
 	issuer.serve(nil)
 	eventually(t, "the issuer to be found", func() bool { return status(old) == http.StatusOK })
 

@@ -29,6 +29,9 @@ type Door struct {
 	authenticate caddyhttp.RouteList
 	principal    []string
 	headers      []string // the request headers that principal names
+	// Vouched are the request headers that authenticate sets. A caller who skips
+	// it must not bring them.
+	Vouched []string
 }
 
 var (
@@ -101,6 +104,9 @@ func (d *Door) Admit(w http.ResponseWriter, r *http.Request, anonymous bool, the
 		return then(w, r, principal)
 	})
 	if anonymous {
+		for _, header := range d.Vouched {
+			r.Header.Del(header)
+		}
 		return identify(w, r)
 	}
 	return d.authenticate.Compile(identify).ServeHTTP(w, r)

@@ -114,7 +114,9 @@ func (x *exchange) secretHeaders(r *http.Request) ([]upstream.Header, *refusal) 
 	case CredentialsExchange:
 		callerToken := oidc.BearerToken(r.Header)
 		if callerToken == "" {
-			return nil, refuse(reasonCredentials, wire.StatusErrorf(http.StatusUnauthorized, "this agent needs a bearer token, which the gateway exchanges"))
+			why := refuse(reasonCredentials, wire.StatusErrorf(http.StatusUnauthorized, "this agent needs a bearer token, which the gateway exchanges"))
+			why.header = http.Header{"Www-Authenticate": {`Bearer realm="a2a"`}}
+			return nil, why
 		}
 		token, err := credentials.Exchange.Token(r.Context(), callerToken)
 		if errors.Is(err, oidc.ErrExchangeDenied) {

@@ -21,6 +21,7 @@ const (
 	reasonUnknownPath     reason = "unknown_path"
 	reasonUnknownMethod   reason = "unknown_method"
 	reasonUnauthenticated reason = "unauthenticated"
+	reasonDirectiveFailed reason = "directive_failed"
 	reasonNoPrincipal     reason = "no_principal"
 	reasonBadRequest      reason = "bad_request"
 	reasonTooLarge        reason = "too_large"
@@ -176,7 +177,7 @@ func (g *gate) denial(why reason, err error) *refusal {
 	}
 	denial := &refusal{reason: why}
 	if status >= http.StatusInternalServerError {
-		denial.cause = err
+		denial.reason, denial.cause = reasonDirectiveFailed, err
 	}
 	if g.caught || g.status == 0 {
 		denial.answer = wire.StatusErrorf(status, "%s", text)

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/go-jose/go-jose/v4/jwt"
 	"golang.org/x/sync/singleflight"
 
 	"github.com/caddya2a/caddy-a2a/internal/secret"
@@ -49,7 +50,7 @@ func (e *Exchanger) Token(ctx context.Context, callerToken string) (string, erro
 		asked := time.Now()
 		token, lifetime, err := e.request(context.WithoutCancel(ctx), callerToken)
 		if err == nil { // the margin lets a token reach the agent in time
-			exchanged.put(key, token, asked.Add(lifetime-min(lifetime/2, 30*time.Second)))
+			exchanged.put(key, token, notPastExpiryOf(callerToken, asked.Add(lifetime-min(lifetime/2, 30*time.Second))))
 		}
 		return token, err
 	})
@@ -59,6 +60,16 @@ func (e *Exchanger) Token(ctx context.Context, callerToken string) (string, erro
 	case <-ctx.Done():
 		return "", ctx.Err()
 	}
+}
+
+// notPastExpiryOf needs no signature, since it can only make a time earlier.
+func notPastExpiryOf(token string, until time.Time) time.Time {
+	var claims jwt.Claims
+	if parsed, err := jwt.ParseSigned(token, asymmetric); err == nil && parsed.UnsafeClaimsWithoutVerification(&claims) == nil &&
+		claims.Expiry != nil && claims.Expiry.Time().Before(until) {
+		return claims.Expiry.Time()
+	}
+	return until
 }
 
 func (e *Exchanger) request(ctx context.Context, callerToken string) (token string, lifetime time.Duration, err error) {

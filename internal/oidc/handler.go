@@ -153,8 +153,10 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 // identify verifies a token, unless it did so before under the issuer's present keys.
 func (h *Handler) identify(ctx context.Context, token string) (*identity, error) {
 	key := sha256.Sum256([]byte(token))
-	if known, ok := h.verified.get(key); ok && known.keys == known.issuer.currentKeys() {
-		return known, nil
+	if known, ok := h.verified.get(key); ok {
+		if last, err := known.issuer.current(ctx); err != nil || last.keys == known.keys {
+			return known, err
+		}
 	}
 	caller, err := h.verify(ctx, token)
 	if err == nil {

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -12,14 +11,18 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/caddyserver/caddy/v2"
 	gooidc "github.com/coreos/go-oidc/v3/oidc"
 	"github.com/go-jose/go-jose/v4"
+	"go.uber.org/zap"
 	"golang.org/x/sync/singleflight"
 )
 
 const (
 	// keysMaxAge bounds how long a key that the issuer has withdrawn is accepted.
 	keysMaxAge = 5 * time.Minute
+	// keysFreshFor is less, so that under steady traffic no call waits for a fetch.
+	keysFreshFor = 4 * time.Minute
 	// fetchPause keeps forged tokens from flooding the issuer through the gateway.
 	fetchPause = time.Second
 )
@@ -54,13 +57,26 @@ func issuerAt(url string) *issuer {
 	return known.(*issuer)
 }
 
-// currentKeys never waits. It starts a fetch if the keys are old.
-func (i *issuer) currentKeys() *keySet {
+// current returns the latest attempt. It waits for a new one only if the keys
+// have grown too old to trust while the issuer was not known to be down.
+func (i *issuer) current(ctx context.Context) (*attempt, error) {
 	last := i.last.Load()
-	if time.Since(last.at) > keysMaxAge || last.err != nil && time.Since(last.at) > requestTimeout {
+	switch age := time.Since(last.at); {
+	case last.err == nil && age > keysMaxAge:
+		return i.await(ctx, last)
+	case age > keysFreshFor || last.err != nil && age > requestTimeout:
 		i.refresh(last)
 	}
-	return last.keys
+	return last, nil
+}
+
+func (i *issuer) await(ctx context.Context, seen *attempt) (*attempt, error) {
+	select {
+	case result := <-i.refresh(seen):
+		return result.Val.(*attempt), nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
 }
 
 // refresh gives an attempt that is newer than seen.
@@ -73,6 +89,9 @@ func (i *issuer) refresh(seen *attempt) <-chan singleflight.Result {
 		next := &attempt{keys: seen.keys}
 		if keys, err := i.fetchKeys(); err != nil {
 			next.err = fmt.Errorf("fetching the keys of %s: %w", i.url, err)
+			if seen.err == nil {
+				caddy.Log().Named("http.handlers.a2a_oidc").Warn("the issuer cannot be reached; its last keys stay in use", zap.Error(next.err))
+			}
 		} else if !bytes.Equal(keys.raw, seen.keys.raw) {
 			next.keys = keys
 		}
@@ -104,7 +123,7 @@ func (i *issuer) fetchKeys() (*keySet, error) {
 		return nil, err
 	}
 	var document struct{ Keys []json.RawMessage }
-	if status != http.StatusOK || json.Unmarshal(body, &document) != nil {
+	if status != http.StatusOK || json.Unmarshal(body, &document) != nil || !bytes.Contains(body, []byte(`"keys"`)) {
 		return nil, fmt.Errorf("its jwks_uri answered with status %d and no key set", status)
 	}
 	set := &keySet{raw: body}
@@ -114,26 +133,23 @@ func (i *issuer) fetchKeys() (*keySet, error) {
 			set.keys = append(set.keys, key)
 		}
 	}
-	if len(set.keys) == 0 {
-		return nil, errors.New("its key set has no public signing key")
-	}
 	return set, nil
 }
 
 // verifySignature fetches the keys anew before it refuses a signature, since
 // the issuer may have rotated them.
 func (i *issuer) verifySignature(ctx context.Context, token *jose.JSONWebSignature) ([]byte, *keySet, error) {
-	last := i.last.Load()
-	keys := i.currentKeys()
-	if payload, ok := keys.verify(token); ok {
-		return payload, keys, nil
+	asked := time.Now()
+	last, err := i.current(ctx)
+	if err != nil {
+		return nil, nil, err
 	}
-	if last.err == nil || time.Since(last.at) > fetchPause {
-		select {
-		case result := <-i.refresh(last):
-			last = result.Val.(*attempt)
-		case <-ctx.Done():
-			return nil, nil, ctx.Err()
+	if payload, ok := last.keys.verify(token); ok {
+		return payload, last.keys, nil
+	}
+	if last.at.Before(asked) && (last.err == nil || time.Since(last.at) > fetchPause) {
+		if last, err = i.await(ctx, last); err != nil {
+			return nil, nil, err
 		}
 	}
 	if payload, ok := last.keys.verify(token); ok {

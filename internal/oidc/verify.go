@@ -44,6 +44,11 @@ func (h *Handler) verify(ctx context.Context, token string) (*identity, error) {
 	if err != nil || json.Unmarshal(signed.UnsafePayloadWithoutVerification(), &unverified) != nil {
 		return nil, invalidToken("the token is not a JWT with an asymmetric signature")
 	}
+	// RFC 8725 has tokens for other uses, such as logout, say so in their type.
+	kind, _ := signed.Signatures[0].Header.ExtraHeaders[jose.HeaderType].(string)
+	if kind = strings.TrimPrefix(strings.ToLower(kind), "application/"); strings.HasSuffix(kind, "+jwt") && kind != "at+jwt" {
+		return nil, invalidToken("the token is not an access token")
+	}
 	i := slices.Index(h.Issuers, unverified.Issuer)
 	if i < 0 {
 		return nil, invalidToken("the token is from another issuer")
@@ -96,6 +101,9 @@ func (h *Handler) describe(caller *identity, token *gooidc.IDToken, payload []by
 	decoder.UseNumber()
 	if decoder.Decode(&claims) != nil {
 		return invalidToken("the token's claims are malformed")
+	}
+	if claims["cnf"] != nil {
+		return invalidToken("the token is bound to a key (cnf), which the gateway cannot check")
 	}
 	for _, name := range []string{"scope", "scp"} {
 		if text, isText := claims[name].(string); isText {

@@ -120,6 +120,18 @@ func (g *gateway) footprint() (goroutines, descriptors int, stacks string) {
 
 func TestReloadsUnderLoadLoseNothing(t *testing.T) {
 	t.Parallel()
+	var http1, http2 http.Protocols
+	http1.SetHTTP1(true)
+	http2.SetUnencryptedHTTP2(true)
+	for name, protocols := range map[string]*http.Protocols{"HTTP1": &http1, "HTTP2": &http2} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			reloadUnderLoad(t, protocols)
+		})
+	}
+}
+
+func reloadUnderLoad(t *testing.T, protocols *http.Protocols) {
 	const reloads, streams, callers = 100, 200, 4
 	ticker := newTickingAgent(reloads)
 	agent := startScripted(t, plainCard, ticker.serve)
@@ -132,7 +144,7 @@ func TestReloadsUnderLoadLoseNothing(t *testing.T) {
 	goroutines, descriptors, _ := g.footprint()
 	fetches := len(agent.cardFetches())
 
-	transport := &http.Transport{MaxIdleConnsPerHost: 2 * callers}
+	transport := &http.Transport{Protocols: protocols, MaxIdleConnsPerHost: 2 * callers}
 	calls, control := &strictCaller{t: t, transport: transport}, &strictCaller{t: t, transport: transport}
 	text := func(id string) string { return sendParams(id) }
 	var working sync.WaitGroup

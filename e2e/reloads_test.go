@@ -91,6 +91,36 @@ func TestFailedReloadChangesNothing(t *testing.T) {
 	wantEqual(t, "the stored card", awaitCard(t, g.base(echoAgent)).Body, card)
 }
 
+func TestReloadKeepsAStoreThatWorks(t *testing.T) {
+	t.Parallel()
+	g, agent := startEcho(t, "")
+	client := g.client(echoAgent, owner)
+	task := send(t, client, "hello")
+	g.Global = nest("a2a", "store file "+g.writeFile("no-directory", "text")+"/store")
+	wantContains(t, "the refusal", g.load(g.caddyfile(basicAuth+declare(echoAgent, agent))).Body, "opening the new ownership store")
+	eventually(t, "the old config to serve alone", func() bool { return getTask(t, client, task.ID) == nil })
+}
+
+func TestCutoverFromObserveToEnforce(t *testing.T) {
+	t.Parallel()
+	agent := startAgent(t, exampleagent.Options{})
+	direct := newClient(t, agent.URL, nobody, exampleagent.JSONRPC)
+	read, continued := send(t, direct, "hello"), send(t, direct, "state input-required")
+
+	g := frontAgent(t, agent, "ownership observe")
+	client, intruder := g.client(echoAgent, owner), g.client(echoAgent, other)
+	check(t, getTask(t, client, read.ID))
+	g.awaitLog("ownership would refuse this call", string(read.ID))
+	sendRequest(t, client, messageIn(continued.ID, continued.ContextID, "hello"))
+	fresh := send(t, client, "hello")
+
+	g.reload(basicAuth + declare(echoAgent, agent))
+	eventually(t, "ownership to be enforced", func() bool { return getTask(t, intruder, fresh.ID) != nil })
+	wantOwnedBy(t, fresh.ID, client, intruder)
+	wantOwnedBy(t, continued.ID, client, intruder)
+	wantError(t, "a task that was only read", getTask(t, client, read.ID), a2a.ErrTaskNotFound)
+}
+
 func TestWithdrawalEndsStreamsOfEveryConfig(t *testing.T) {
 	t.Parallel()
 	for _, how := range []string{"removed", "disabled"} {

@@ -173,7 +173,7 @@ func TestRelayRefusesForgedAndCrossTaskCallbacks(t *testing.T) {
 		} {
 			wantEqual(t, name, forged.notify("first", "first").Status, http.StatusUnauthorized)
 		}
-		for _, ids := range [][2]string{{"second", "second"}, {"foreign", "foreign"}, {"invented", "first"}, {"first", "foreign"}, {"", "foreign"}, {"", ""}} {
+		for _, ids := range [][2]string{{"second", "second"}, {"foreign", "foreign"}, {"invented", "first"}, {"first", "foreign"}, {"", "foreign"}, {"", "unrelated"}, {"", ""}} {
 			wantEqual(t, fmt.Sprint(ids), first.notify(ids[0], ids[1]).Status, http.StatusForbidden)
 		}
 		twoTasks := `{"statusUpdate":{"taskId":"first","task_id":"foreign"}}`
@@ -191,6 +191,8 @@ func TestRelayRefusesForgedAndCrossTaskCallbacks(t *testing.T) {
 	legacy := `{"kind":"task","id":"first","contextId":"first","status":{"state":"completed"}}`
 	do(t, http.MethodPost, first.url, legacy, bearer(first.credential)).wantStatus(http.StatusNoContent)
 
+	g.reload(basicAuth + declare(echoAgent, agent))
+	receiver.wantNoCalls(t, func() { first.notify("first", "first").wantStatus(http.StatusUnauthorized) })
 	g.reload(relayBlock + declare(echoAgent, agent, "disabled"))
 	receiver.wantNoCalls(t, func() { first.notify("first", "first").wantStatus(http.StatusServiceUnavailable) })
 }
@@ -264,4 +266,91 @@ func TestRelayReportsWhatTheWebhookDid(t *testing.T) {
 	delivery := spans.await("a2a.task.id", "task", "a2a.method.name", "PushNotification")
 	delivery.wantLinkTo(t, spans.await("a2a.task.id", "task", "a2a.method.name", "SendMessage"))
 	wantContains(t, "the webhook's traceparent", fmt.Sprint(receiver.calls()), delivery.TraceID)
+}
+
+func TestReplacedSettingStopsDelivering(t *testing.T) {
+	t.Parallel()
+	agent, g := startAgent(t, exampleagent.Options{Interfaces: pushInterfaces, Push: true}), newGateway(t)
+	g.start(relayBlock + declareWithGRPC(agent))
+	receiver, direct := startReceiver(t), newClient(t, agent.URL, nobody, exampleagent.JSONRPC)
+	var get *a2a.GetTaskPushConfigRequest
+	for _, via := range pushInterfaces {
+		client, request := newClient(t, g.base(echoAgent), owner, via), message("state input-required")
+		request.Config = &a2a.SendMessageConfig{PushConfig: hookAt(receiver, "same")}
+		task := sendRequest(t, client, request)
+		get = &a2a.GetTaskPushConfigRequest{TaskID: task.ID, ID: "same"}
+		// A callback is settled just after the client has its answer.
+		g.awaitMetric(1, "calls_total", `"SendMessage"`, `"`+observedBindings[via.Binding]+`"`, `"`+string(via.Version)+`"`)
+
+		given, err := direct.GetTaskPushConfig(t.Context(), get)
+		check(t, err)
+		replacement := hookAt(receiver, "same")
+		replacement.TaskID = task.ID
+		_, err = client.CreateTaskPushConfig(t.Context(), replacement)
+		check(t, err)
+		eventually(t, "the replaced callback to end on "+via.String(), func() bool {
+			return callback{t, given.URL, given.Token}.notify(string(task.ID), task.ContextID).Status == http.StatusUnauthorized
+		})
+		given, err = direct.GetTaskPushConfig(t.Context(), get)
+		check(t, err)
+		callback{t, given.URL, given.Token}.notify(string(task.ID), task.ContextID).wantStatus(http.StatusNoContent)
+	}
+
+	g.reload(relayBlock + "prefix /moved" + declareWithGRPC(agent))
+	shown, err := newClient(t, g.URL+"/moved/"+echoAgent, owner, exampleagent.JSONRPC).GetTaskPushConfig(t.Context(), get)
+	check(t, err)
+	wantEqual(t, "the setting after the gateway has moved", shown.URL+shown.Token, receiver.URL+hookPath+hookToken)
+}
+
+func TestCallbackEndsWhateverTheAgentAnswers(t *testing.T) {
+	t.Parallel()
+	agent, receiver := startScripted(t, plainCard, func(w http.ResponseWriter, r *http.Request) {
+		switch {
+		case r.Header.Get("Rejects") != "":
+			w.WriteHeader(http.StatusUnauthorized)
+		case r.Header.Get("X-A2A-Method") == "GetTaskPushNotificationConfig":
+			writeJSON(w, `{"jsonrpc":"2.0","id":1,"error":{"code":-32603,"message":"down"}}`)
+		default:
+			writeJSON(w, rpcResult(r, taskResult("task", "task")))
+		}
+	}), startReceiver(t)
+	g := startGateway(t, relayBlock+declare(echoAgent, agent))
+	g.awaitPublished(echoAgent)
+	base, create := g.base(echoAgent), fmt.Sprintf(`{"taskId":"task","id":"c","url":%q}`, receiver.URL)
+	g.sayHello(echoAgent, owner).wantResult()
+
+	for method, params := range map[string]string{"SendMessage": sendWithWebhook(receiver.URL), "CreateTaskPushNotificationConfig": create} {
+		rpc(t, base, method, params, owner, header("Rejects", "yes")).wantStatus(http.StatusUnauthorized)
+		wantEqual(t, "after a rejected "+method, callbackIn(t, agent.lastCall(t).Body).notify("task", "task").Status, http.StatusUnauthorized)
+	}
+
+	rpc(t, base, "CreateTaskPushNotificationConfig", create, owner).wantResult()
+	given := callbackIn(t, agent.lastCall(t).Body)
+	given.notify("task", "task").wantStatus(http.StatusNoContent)
+	rpc(t, base, "DeleteTaskPushNotificationConfig", `{"taskId":"task","id":"c"}`, owner).wantResult()
+	given.notify("task", "task").wantStatus(http.StatusUnauthorized)
+
+	agent.wantNoCalls(t, func() {
+		wantEqual(t, "secrets without a URL", rpc(t, base, "SendMessage", sendWithWebhook(""), owner).rpcError().Code, rpcInvalidParams)
+	})
+}
+
+func TestSendThatEndsLateKeepsTheNewerSetting(t *testing.T) {
+	t.Parallel()
+	agent, receiver := startAgent(t, exampleagent.Options{Push: true}), startReceiver(t)
+	g := startGateway(t, relayBlock+declare(echoAgent, agent))
+	client, request := g.client(echoAgent, owner), message("wait")
+	request.Config = &a2a.SendMessageConfig{PushConfig: hookAt(receiver, "same")}
+	stream := openStream(t, client.SendStreamingMessage(t.Context(), request))
+	task := stream.until(a2a.TaskStateWorking).TaskInfo()
+	replacement := hookAt(receiver, "same")
+	replacement.TaskID = task.TaskID
+	_, err := client.CreateTaskPushConfig(t.Context(), replacement)
+	check(t, err)
+	given, err := newClient(t, agent.URL, nobody, exampleagent.JSONRPC).GetTaskPushConfig(t.Context(), &a2a.GetTaskPushConfigRequest{TaskID: task.TaskID, ID: "same"})
+	check(t, err)
+
+	stream.hangUp()
+	g.awaitMetric(1, "calls_total", "SendStreamingMessage")
+	callback{t, given.URL, given.Token}.notify(string(task.TaskID), task.ContextID).wantStatus(http.StatusNoContent)
 }

@@ -265,7 +265,7 @@ func (x *exchange) judge(err error, violated func() *refusal) *refusal {
 func (x *exchange) checkWebhook(ctx context.Context) *refusal {
 	webhook := x.call.Webhook
 	switch {
-	case webhook == nil || webhook.URL == "" && x.call.Op.Sends():
+	case webhook == nil || x.call.Op.Sends() && webhook.URL == "" && (!x.g.Webhooks.Relay || webhook.Token+webhook.Credentials == ""):
 		x.call.Webhook = nil
 		return nil
 	case x.g.Webhooks.Off:

@@ -62,7 +62,7 @@ func (y relay) serveCallback(w http.ResponseWriter, r *http.Request, id string) 
 func (y relay) relayNotification(w http.ResponseWriter, r *http.Request, id string, record *telemetry.Call) *refusal {
 	ctx := r.Context()
 	unknown := refuse(reasonBadCallback, wire.StatusErrorf(http.StatusUnauthorized, "the callback is unknown, deleted or expired, or its credential is wrong"))
-	if r.Method != http.MethodPost || y.Webhooks.Off || len(id) > wire.MaxIDLength {
+	if r.Method != http.MethodPost || !y.Webhooks.Relay || len(id) > wire.MaxIDLength {
 		return unknown
 	}
 	stored, s, err := y.load(ctx, id)
@@ -124,10 +124,15 @@ func (y relay) checkTask(ctx context.Context, id string, stored ledger.Record, s
 	if agent.Ownership.Mode != ledger.Off {
 		access := ledger.Access{Ledger: y.records, Rules: agent.Ownership, Principal: stored.Principal, Trace: stored.Trace}
 		var err error
-		if s.Task == "" {
+		switch {
+		case s.Task == "":
 			err = access.Bind(ctx, task, facts.ContextID, stored.Replica)
-		} else if err = access.Check(ctx, ledger.Named{Task: task}, false); err == nil {
-			err = access.Bind(ctx, "", facts.ContextID, "")
+		case facts.TaskID == "": // a bare message claims no context
+			err = access.Check(ctx, ledger.Named{Task: task, Context: facts.ContextID}, false)
+		default:
+			if err = access.Check(ctx, ledger.Named{Task: task}, false); err == nil {
+				err = access.Bind(ctx, "", facts.ContextID, "")
+			}
 		}
 		telemetry.Link(ctx, access.TaskTrace(task))
 		if _, violated := errors.AsType[ledger.Violation](err); violated && agent.Ownership.Mode == ledger.Enforce {

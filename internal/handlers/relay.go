@@ -36,66 +36,14 @@ func (y relay) close() {
 	y.listed.CloseIdleConnections()
 }
 
-// setting is the stored format of a relayed webhook, in a ledger.Record that
-// also holds who registered it.
-type setting struct {
-	Agent string `json:"agent"`
-	Scope string `json:"scope"`
-	// Task is empty until the send that carried the webhook has one.
-	Task string `json:"task,omitempty"`
-	// URL is sealed. Webhook is the whole wire.Webhook, sealed under the agent's
-	// credential, which the gateway does not keep: a copy of the store gives
-	// nobody a client's token.
-	URL     []byte `json:"url"`
-	Webhook []byte `json:"webhook"`
-}
-
-func relayKey(id string) ledger.Key { return ledger.Key{Kind: ledger.Relay, ID: id} }
-
-func (y relay) callbackURL(id string) string { return y.PublicURL + y.Prefix + callbackPath + id }
-
-// load returns a zero record if there is no such setting.
-func (y relay) load(ctx context.Context, id string) (ledger.Record, setting, error) {
-	var s setting
-	records, err := y.records.Lookup(ctx, relayKey(id))
-	if err != nil || !records[0].Exists() {
-		return ledger.Record{}, s, err
-	}
-	return records[0], s, json.Unmarshal(records[0].Data, &s)
-}
-
-var errSettingGone = errors.New("the webhook setting is gone")
-
-// update changes a setting that still exists, and returns it.
-func (y relay) update(ctx context.Context, id string, change func(*ledger.Record, *setting)) (s setting, err error) {
-	_, err = y.records.Update(ctx, relayKey(id), func(record ledger.Record) (*ledger.Record, error) {
-		if s = (setting{}); json.Unmarshal(record.Data, &s) != nil {
-			return nil, errSettingGone
-		}
-		change(&record, &s)
-		record.Data, _ = json.Marshal(s) // strings and bytes always encode
-		return &record, nil
-	})
-	return s, err
-}
-
-// open returns the client's webhook, or ledger.ErrBrokenSeal for a wrong credential.
-func (y relay) open(ctx context.Context, id string, s setting, credential string) (webhook wire.Webhook, err error) {
-	plain, err := y.records.Unseal(ctx, s.Webhook, "webhook", id, credential)
-	if err == nil {
-		err = json.Unmarshal(plain, &webhook)
-	}
-	return webhook, err
-}
-
 // forward is the exchange's forward, with the gateway's webhook given to the
 // agent and the client's own shown to the client.
-func (y relay) forward(x *exchange, w http.ResponseWriter, r *http.Request) *refusal {
+func (y relay) forward(x *exchange, w http.ResponseWriter, r *http.Request) (why *refusal) {
 	if x.call.Webhook != nil {
 		if why := y.register(r.Context(), x); why != nil {
 			return why
 		}
-		defer y.dropIfUnused(context.WithoutCancel(r.Context()), x)
+		defer func() { y.settle(context.WithoutCancel(r.Context()), x, why) }()
 	}
 	switch x.call.Op {
 	case wire.CreatePushConfig, wire.GetPushConfig, wire.ListPushConfigs:
@@ -136,38 +84,46 @@ func (y relay) register(ctx context.Context, x *exchange) *refusal {
 	return nil
 }
 
-// noteTask ties an inline webhook to the task that its send created.
-func (y relay) noteTask(ctx context.Context, id, task string) {
-	y.note(ctx, id, func(_ *ledger.Record, s *setting) { s.Task = task })
-}
-
-// noteReplica lets a notification that beats the send's reply bind its task to
-// the right replica.
-func (y relay) noteReplica(ctx context.Context, id, replica string) {
-	y.note(ctx, id, func(record *ledger.Record, _ *setting) { record.Replica = replica })
-}
-
-func (y relay) note(ctx context.Context, id string, change func(*ledger.Record, *setting)) {
-	if _, err := y.update(ctx, id, change); err != nil && !errors.Is(err, errSettingGone) {
-		y.Log.Warn("updating a relayed webhook", zap.Error(err))
+// settle ends a new callback that the agent surely has no use for, or else the
+// one that it replaces.
+func (y relay) settle(ctx context.Context, x *exchange, why *refusal) {
+	rejected := x.record.Outcome == telemetry.AgentError && x.record.State == ""
+	if why != nil { // after most faults, a send's task may exist all the same
+		rejected = !x.call.Op.Sends() || why.reason == reasonCredentials ||
+			why.reason == reasonAgentStatus && why.answer.Status < http.StatusInternalServerError
+	}
+	var err error
+	switch {
+	case rejected || x.record.TaskID == "" && x.record.Outcome == telemetry.OK:
+		_, err = y.records.Put(ctx, relayKey(x.relayID), nil)
+	case why == nil && x.record.TaskID != "" && x.call.SettingID != "":
+		err = y.occupy(ctx, slotKey(x), slot{x.relayID, x.record.Start})
+	}
+	if err != nil {
+		y.Log.Warn("ending a relayed webhook", zap.Error(err))
 	}
 }
 
-// dropIfUnused deletes the setting if the agent surely has no task for it.
-func (y relay) dropIfUnused(ctx context.Context, x *exchange) {
-	rejected := x.record.Outcome == telemetry.AgentError
-	if x.call.Op.Sends() && x.record.TaskID == "" && (rejected || x.record.Outcome == telemetry.OK) || !x.call.Op.Sends() && rejected {
-		_, _ = y.records.Put(ctx, relayKey(x.relayID), nil) // else it expires
-	}
+// relayed is a webhook in the agent's reply that points at the relay.
+type relayed struct {
+	given         wire.Webhook
+	settingID, id string
+	record        ledger.Record // zero if the callback has ended
+	setting
 }
 
-// eachRelayed lets edit replace each webhook in a reply that points at the
-// relay. It returns the payload as edited.
-func (y relay) eachRelayed(reply captured, edit func(id string, given wire.Webhook) (*wire.Webhook, error)) ([]byte, *refusal) {
+// eachRelayed lets edit replace each such webhook, and returns the payload as
+// edited. A callback from before a change of public_url or prefix counts too.
+func (y relay) eachRelayed(ctx context.Context, reply captured, edit func(relayed) (*wire.Webhook, error)) ([]byte, *refusal) {
 	var storeErr error
-	payload, err := reply.call.EditWebhooks(reply.payload, func(given wire.Webhook) (edited *wire.Webhook, _ error) {
-		if id, relayed := strings.CutPrefix(given.URL, y.callbackURL("")); relayed {
-			edited, storeErr = edit(id, given)
+	payload, err := reply.call.EditWebhooks(reply.payload, func(settingID string, given wire.Webhook) (edited *wire.Webhook, _ error) {
+		at := strings.LastIndex(given.URL, callbackPath)
+		if at < 0 {
+			return nil, nil
+		}
+		found := relayed{given: given, settingID: settingID, id: given.URL[at+len(callbackPath):]}
+		if found.record, found.setting, storeErr = y.load(ctx, found.id); storeErr == nil && (found.record.Exists() || given.URL == y.callbackURL(found.id)) {
+			edited, storeErr = edit(found)
 		}
 		return edited, storeErr
 	})
@@ -190,18 +146,17 @@ func (y relay) showOwn(x *exchange, w http.ResponseWriter, r *http.Request) *ref
 		return reply.finish()
 	}
 	ctx := r.Context()
-	payload, why := y.eachRelayed(reply, func(id string, given wire.Webhook) (*wire.Webhook, error) {
-		record, s, err := y.load(ctx, id)
-		if err != nil {
-			return nil, err
+	payload, why := y.eachRelayed(ctx, reply, func(found relayed) (*wire.Webhook, error) {
+		if found.record.Principal != x.record.Principal { // gone, or a former owner's
+			return &wire.Webhook{URL: found.given.URL}, nil
 		}
-		if record.Principal != x.record.Principal { // gone, or a former owner's
-			return &wire.Webhook{URL: given.URL}, nil
+		if found.id == x.relayID {
+			x.call.SettingID = cmp.Or(found.settingID, x.call.SettingID) // the agent may have chosen it
 		}
-		own, err := y.open(ctx, id, s, cmp.Or(given.Token, given.Credentials))
+		own, err := y.open(ctx, found.id, found.setting, cmp.Or(found.given.Token, found.given.Credentials))
 		if errors.Is(err, ledger.ErrBrokenSeal) { // the agent hides secrets, and so does the answer
 			var url []byte
-			url, err = y.records.Unseal(ctx, s.URL, "webhook url", id)
+			url, err = y.records.Unseal(ctx, found.URL, "webhook url", found.id)
 			own.URL = string(url)
 		}
 		return &own, err
@@ -213,24 +168,27 @@ func (y relay) showOwn(x *exchange, w http.ResponseWriter, r *http.Request) *ref
 }
 
 // unregister stops deliveries before the agent hears of the delete. The agent
-// may have chosen the setting's id, so it is asked which callback that is.
+// may have chosen an inline setting's id, so it is asked which callback that is.
 func (y relay) unregister(x *exchange, w http.ResponseWriter, r *http.Request) *refusal {
+	ctx := r.Context()
+	if err := y.vacate(ctx, slotKey(x)); err != nil {
+		return storeDown(err)
+	}
 	get, err := x.call.AsGetPushConfig()
 	if err != nil {
 		return badRequest(wire.InvalidParams.Errorf("%v", err))
 	}
 	reply, why := x.capture(w, r, get, "")
 	defer reply.close()
-	if why != nil && why.reason != reasonAgentStatus {
+	if why != nil && (why.reason != reasonAgentStatus || why.answer.Status >= http.StatusInternalServerError) {
 		return why
 	}
-	if reply.agentFailed() || why != nil { // the delete will get its own answer
+	if reply.agentFailed() { // there is no such setting, and the delete will get its own answer
 		return nil
 	}
-	_, why = y.eachRelayed(reply, func(id string, _ wire.Webhook) (*wire.Webhook, error) {
-		record, s, err := y.load(r.Context(), id)
-		if err == nil && s.Scope == x.agent.Ownership.Scope && (s.Task == x.call.TaskID || record.Principal == x.record.Principal) {
-			_, err = y.records.Put(r.Context(), relayKey(id), nil)
+	_, why = y.eachRelayed(ctx, reply, func(found relayed) (_ *wire.Webhook, err error) {
+		if found.Scope == x.agent.Ownership.Scope && (found.Task == x.call.TaskID || found.record.Principal == x.record.Principal) {
+			_, err = y.records.Put(ctx, relayKey(found.id), nil)
 		}
 		return nil, err
 	})

@@ -30,8 +30,10 @@ type Call struct {
 	References []string
 	MessageID  string
 	Webhook    *Webhook
-	PageSize   int
-	PageToken  string
+	// SettingID is that of the push setting that the call names or carries.
+	SettingID string
+	PageSize  int
+	PageToken string
 	// Body is what the agent gets. For gRPC it is the message without a frame.
 	Body []byte
 
@@ -240,6 +242,8 @@ func (c *Call) take(f *Field, value string) *Error {
 			return InvalidParams.Errorf("pageSize must be a whole number from 1 to %d", MaxPageSize)
 		}
 		c.PageSize = size
+	case RoleWebhookID:
+		c.SettingID = cmp.Or(c.configID, value)
 	case RolePageToken:
 		c.PageToken = value
 	default:

@@ -26,6 +26,7 @@ const (
 	RolePageSize
 	RolePageToken
 	RoleWebhookURL
+	RoleWebhookID // the id of the setting
 	RoleWebhookToken
 	RoleWebhookScheme
 	RoleWebhookCredentials
@@ -110,7 +111,7 @@ func (f *Field) numbered(number protowire.Number) *Field {
 // webhook has the fields of every version, so that an agent which accepts an
 // older spelling cannot be handed a webhook that went unchecked.
 func webhook(name string, number protowire.Number, more ...*Field) *Field {
-	return leaf(name, number, RoleWebhook, append(more, webhookURL, webhookToken, webhookAuth)...)
+	return leaf(name, number, RoleWebhook, append(more, webhookID, webhookURL, webhookToken, webhookAuth)...)
 }
 
 func inlineWebhook(name string, number protowire.Number) *Field {
@@ -134,6 +135,7 @@ var (
 	pageSize     = leaf("pageSize", 4, RolePageSize)
 	pageToken    = leaf("pageToken", 5, RolePageToken)
 
+	webhookID          = leaf("id", 2, RoleWebhookID)
 	webhookURL         = leaf("url", 4, RoleWebhookURL)
 	webhookToken       = leaf("token", 5, RoleWebhookToken)
 	webhookScheme      = leaf("scheme", 1, RoleWebhookScheme)
@@ -152,12 +154,12 @@ var (
 	oneTask    = params(tenant, leaf("id", 2, RoleTask))
 	listTasks  = params(tenant, leaf("contextId", 2, RoleContext), pageSize, pageToken)
 	createPush = webhook("params", 0, tenant, leaf("taskId", 3, RoleTask)).without("config", webhook03.Name)
-	onePush    = params(tenant, leaf("taskId", 2, RoleTask))
+	onePush    = params(tenant, leaf("taskId", 2, RoleTask), leaf("id", 3, RoleWebhookID))
 	listPush   = params(leaf("tenant", 4, RoleTenant), leaf("taskId", 1, RoleTask))
 
 	send03       = send
 	createPush03 = params(tenant, looseTaskID, webhook03).without("config", webhookURL.Name)
-	push03       = params(tenant, leaf("id", 0, RoleTask), looseTaskID)
+	push03       = params(tenant, leaf("id", 0, RoleTask), looseTaskID, leaf("pushNotificationConfigId", 0, RoleWebhookID))
 
 	sendREST03       = params(tenant, message("message", 0), message("request", 0), configuration)
 	oneTaskREST03    = params(tenant, resourceName, leaf("id", 0, RoleTask))

@@ -50,7 +50,7 @@ func (c *Call) matchPath(path string, hasTenant bool) bool {
 		}
 		if task, config, ok := matchTemplate(row.Name, path); ok {
 			c.setRow(row)
-			c.TaskID, c.configID = task, config
+			c.TaskID, c.configID, c.SettingID = task, config, config
 			return true
 		}
 	}

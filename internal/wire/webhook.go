@@ -68,8 +68,8 @@ func (c *Call) ReplaceWebhook(w Webhook) error {
 }
 
 // EditWebhooks edits each webhook in the [Call.Result] of a push operation.
-// edit gets its URL, token and credentials, and returns nil to leave it alone.
-func (c *Call) EditWebhooks(payload []byte, edit func(Webhook) (*Webhook, error)) ([]byte, error) {
+// edit gets its id, URL, token and credentials, and returns nil to leave it alone.
+func (c *Call) EditWebhooks(payload []byte, edit func(settingID string, found Webhook) (*Webhook, error)) ([]byte, error) {
 	codec := c.codec()
 	one := func(object []byte) ([]byte, error) {
 		var found Webhook
@@ -82,7 +82,8 @@ func (c *Call) EditWebhooks(payload []byte, edit func(Webhook) (*Webhook, error)
 		if err := errors.Join(err1, err2, err3); err != nil {
 			return nil, err
 		}
-		edited, err := edit(found)
+		settingID, _ := getText(codec, object, webhookID) // one that is no text is none
+		edited, err := edit(settingID, found)
 		if edited == nil {
 			return object, err
 		}

@@ -13,9 +13,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"net/url"
 	"os"
-	"strings"
 	"time"
 
 	"github.com/caddyserver/caddy/v2"
@@ -55,6 +53,10 @@ type Backend struct {
 	// What starts every key. Default: "a2a:".
 	KeyPrefix string `json:"key_prefix,omitempty"`
 
+	// How long one read or write may take, with connecting and retries.
+	// Default: 2s.
+	Timeout caddy.Duration `json:"timeout,omitempty"`
+
 	// A PEM file of the authorities to trust. Default: the system's.
 	TLSCA string `json:"tls_ca,omitempty"`
 
@@ -76,6 +78,7 @@ func (Backend) CaddyModule() caddy.ModuleInfo {
 //	redis <url> {
 //		password <password>
 //		key_prefix <prefix>
+//		timeout <duration>
 //		tls_ca <file>
 //		tls_cert <file>
 //		tls_key <file>
@@ -87,6 +90,9 @@ func (b *Backend) UnmarshalCaddyfile(d *caddyfile.Dispenser) error {
 	}
 	settings := map[string]*string{"password": &b.Password, "key_prefix": &b.KeyPrefix, "tls_ca": &b.TLSCA, "tls_cert": &b.TLSCert, "tls_key": &b.TLSKey}
 	return syntax.Block(d, nil, func(name string) error {
+		if name == "timeout" {
+			return syntax.Duration(d, &b.Timeout)
+		}
 		if settings[name] == nil {
 			return syntax.Unknown(d, "store redis")
 		}
@@ -105,84 +111,37 @@ func (b *Backend) Provision(caddy.Context) error {
 	if err := errors.Join(err1, err2); err != nil {
 		return err
 	}
-	u, err := url.Parse(text)
-	if err != nil || u.Hostname() == "" || u.Fragment != "" {
-		return errors.New("the url must be like redis://host:6379/0; give a password with special characters in `password`")
+	if b.Timeout < 0 {
+		return errors.New("timeout must be positive")
 	}
-	shown := u.Scheme + "://" + u.Host + u.Path
-	scheme, topology, _ := strings.Cut(strings.Replace(u.Scheme, "valkey", "redis", 1), "+")
-	u.Scheme = scheme
-	for _, option := range []string{"read_only", "replica_only", "route_by_latency", "route_randomly", "use_disconnected_replicas"} {
-		if u.Query().Has(option) {
-			return fmt.Errorf("the url may not have %s: a replica can lag, and would not know a task that was just created", option)
-		}
-	}
-	tlsConfig, trustText, err := b.tls(u)
+	server, err := parseAddress(text)
 	if err != nil {
 		return err
 	}
-	if b.newClient, err = clientMaker(topology, withDefaults(u), password, tlsConfig); err != nil {
+	tlsConfig, trustText, err := b.tls(server.url.Scheme == "rediss")
+	if err != nil {
+		return err
+	}
+	if b.newClient, err = server.clientMaker(password, tlsConfig, b.timeout()); err != nil {
 		return err
 	}
 	// Other settings are another connection, though the data is the same.
 	digest := hmac.New(sha256.New, locationKey)
-	fmt.Fprintf(digest, "%q", []string{text, password, b.KeyPrefix, trustText})
-	b.location = fmt.Sprintf("%s#%x", shown, digest.Sum(nil)[:6])
+	fmt.Fprintf(digest, "%q", []string{text, password, b.KeyPrefix, b.timeout().String(), trustText})
+	b.location = fmt.Sprintf("%s#%x", server.shown, digest.Sum(nil)[:6])
 	return nil
 }
 
-func withDefaults(u *url.URL) string {
-	query := u.Query()
-	for option, value := range map[string]string{"dial_timeout": defaultTimeout.String(), "read_timeout": defaultTimeout.String(), "max_retries": "1"} {
-		if !query.Has(option) {
-			query.Set(option, value)
-		}
-	}
-	u.RawQuery = query.Encode()
-	return u.String()
-}
-
-func clientMaker(topology, address, password string, tlsConfig *tls.Config) (func() redis.UniversalClient, error) {
-	switch topology {
-	case "":
-		o, err := redis.ParseURL(address)
-		if err != nil {
-			return nil, err
-		}
-		o.Password, o.TLSConfig, o.DialerRetries = cmp.Or(password, o.Password), tlsConfig, 1
-		return func() redis.UniversalClient { return redis.NewClient(new(*o)) }, nil
-	case "sentinel":
-		o, err := redis.ParseFailoverURL(address)
-		if err != nil {
-			return nil, err
-		}
-		if o.MasterName == "" {
-			return nil, errors.New("a sentinel url needs ?master_name=<name>")
-		}
-		o.Password, o.TLSConfig, o.DialerRetries = cmp.Or(password, o.Password), tlsConfig, 1
-		return func() redis.UniversalClient { return redis.NewFailoverClient(new(*o)) }, nil
-	case "cluster":
-		o, err := redis.ParseClusterURL(address)
-		if err != nil {
-			return nil, err
-		}
-		o.Password, o.TLSConfig, o.DialerRetries = cmp.Or(password, o.Password), tlsConfig, 1
-		return func() redis.UniversalClient { return redis.NewClusterClient(new(*o)) }, nil
-	}
-	return nil, errors.New("the url's scheme must be redis or rediss, alone or with +sentinel or +cluster")
-}
+func (b *Backend) timeout() time.Duration { return cmp.Or(time.Duration(b.Timeout), defaultTimeout) }
 
 // tls returns a config without a server name, so that each node is verified
 // under its own, and text that changes when the files do.
-func (b *Backend) tls(u *url.URL) (*tls.Config, string, error) {
-	if u.Scheme != "rediss" {
+func (b *Backend) tls(enabled bool) (*tls.Config, string, error) {
+	if !enabled {
 		if b.TLSCA+b.TLSCert+b.TLSKey != "" {
 			return nil, "", errors.New("the tls settings need a rediss url")
 		}
 		return nil, "", nil
-	}
-	if u.Query().Has("skip_verify") {
-		return nil, "", errors.New("the url may not have skip_verify: give the server's authority in tls_ca")
 	}
 	config := &tls.Config{MinVersion: tls.VersionTLS12}
 	var content []byte
@@ -200,7 +159,7 @@ func (b *Backend) tls(u *url.URL) (*tls.Config, string, error) {
 		if err != nil {
 			return nil, "", fmt.Errorf("tls_cert and tls_key: %w", err)
 		}
-		config.Certificates, content = []tls.Certificate{pair}, append(content, pair.Certificate[0]...)
+		config.Certificates, content = []tls.Certificate{pair}, append(content, bytes.Join(pair.Certificate, nil)...)
 	}
 	return config, string(content), nil
 }
@@ -208,18 +167,11 @@ func (b *Backend) tls(u *url.URL) (*tls.Config, string, error) {
 // Location returns the server's address, and a digest of the other settings.
 func (b *Backend) Location() string { return b.location }
 
-// Open connects, and warns of server settings that can lose records.
-func (b *Backend) Open(ctx context.Context) (ownership.Store, error) {
-	log := caddy.Log().Named("a2a.store")
+// Open leaves connecting to the first call. Finding a master can take longer
+// than one call may, and a client that is kept goes on where that call gave up.
+func (b *Backend) Open(context.Context) (ownership.Store, error) {
 	quietClient.Do(func() { redis.SetLogger(clientLog{}) })
-	s := &store{client: b.newClient(), prefix: cmp.Or(b.KeyPrefix, defaultKeyPrefix)}
-	if err := s.client.Ping(ctx).Err(); err != nil {
-		return nil, errors.Join(fmt.Errorf("connecting to Redis: %w", err), s.Close())
-	}
-	for _, risk := range s.risks(ctx) {
-		log.Warn(risk)
-	}
-	return s, nil
+	return &store{client: b.newClient(), prefix: cmp.Or(b.KeyPrefix, defaultKeyPrefix), timeout: b.timeout()}, nil
 }
 
 var (

@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/caddyserver/caddy/v2"
 
@@ -34,7 +35,7 @@ func withUser(url, userinfo string) string {
 // runContract gives each subtest a prefix of its own, with glob characters.
 func runContract(t *testing.T, b Backend) {
 	storetest.Run(t, func(t *testing.T) ownership.Backend {
-		b.KeyPrefix = "a2a:[*]" + rand.Text()
+		b.KeyPrefix, b.Timeout = "a2a:[*]"+rand.Text(), caddy.Duration(time.Minute)
 		return provisioned(t, b)
 	})
 }

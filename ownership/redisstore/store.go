@@ -4,9 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/redis/go-redis/v9"
@@ -16,11 +19,54 @@ import (
 
 // store sets no expiry on its keys, so that no volatile-* policy evicts them.
 type store struct {
-	client redis.UniversalClient
-	prefix string
+	client    redis.UniversalClient
+	prefix    string
+	timeout   time.Duration
+	inspected atomic.Bool
 }
 
-func (s *store) Get(ctx context.Context, keys ...string) ([][]byte, error) {
+// bounded runs one exchange within the timeout, which the client's own
+// timeouts and retries would multiply, and explains its failure.
+func (s *store) bounded(ctx context.Context, exchange func(context.Context) error) error {
+	limited, cancel := context.WithTimeout(ctx, s.timeout)
+	defer cancel()
+	err := exchange(limited)
+	if err == nil {
+		return nil
+	}
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	if cluster, sharded := s.client.(*redis.ClusterClient); sharded {
+		cluster.ReloadState(ctx) // in the background: a replica may have taken over
+	}
+	if os.IsTimeout(err) || errors.Is(err, context.DeadlineExceeded) {
+		return fmt.Errorf("redis: no answer within %v", s.timeout)
+	}
+	return errors.New("redis: " + withoutArguments(strings.TrimPrefix(err.Error(), "redis: ")))
+}
+
+// withoutArguments cuts off what a server quotes of a command that it does not
+// know, which can be a password or a stored secret.
+func withoutArguments(message string) string {
+	message, _, _ = strings.Cut(message, ", with args beginning with")
+	return message
+}
+
+func (s *store) Get(ctx context.Context, keys ...string) (values [][]byte, err error) {
+	err = s.bounded(ctx, func(ctx context.Context) (err error) {
+		values, err = s.get(ctx, keys)
+		return err
+	})
+	if err == nil && len(keys) > 0 && !s.inspected.Swap(true) {
+		for _, risk := range s.risks(ctx) {
+			caddy.Log().Named("a2a.store").Warn(risk)
+		}
+	}
+	return values, err
+}
+
+func (s *store) get(ctx context.Context, keys []string) ([][]byte, error) {
 	// A pipeline, not MGET: in a cluster the keys are in different slots.
 	pipeline := s.client.Pipeline()
 	replies := make([]*redis.StringCmd, len(keys))
@@ -43,7 +89,9 @@ func (s *store) Get(ctx context.Context, keys ...string) ([][]byte, error) {
 	return values, nil
 }
 
-// swapScript takes each key's old and new value, with "" for none.
+// swapScript takes each key's old and new value, with "" for none. When a
+// reply is lost and the client retries, a change that was applied is reported as
+// a mismatch: the caller then reads its own value, as after a lost race.
 var swapScript = redis.NewScript(`
 for i, key in ipairs(KEYS) do
 	local old, new = ARGV[2*i - 1], ARGV[2*i]
@@ -62,7 +110,11 @@ func (s *store) Swap(ctx context.Context, changes ...ownership.Change) (total in
 		for _, change := range batch {
 			keys, values = append(keys, s.prefix+change.Key), append(values, change.Old, change.New)
 		}
-		applied, err := swapScript.Run(ctx, s.client, keys, values...).Int()
+		var applied int
+		err := s.bounded(ctx, func(ctx context.Context) (err error) {
+			applied, err = swapScript.Run(ctx, s.client, keys, values...).Int()
+			return err
+		})
 		if total += applied; err != nil || applied < len(batch) {
 			return total, err
 		}
@@ -77,11 +129,13 @@ func (s *store) masters(ctx context.Context) (masters []redis.Cmdable, err error
 		return []redis.Cmdable{s.client}, nil
 	}
 	var mu sync.Mutex
-	err = cluster.ForEachMaster(ctx, func(_ context.Context, master *redis.Client) error {
-		mu.Lock()
-		defer mu.Unlock()
-		masters = append(masters, master)
-		return nil
+	err = s.bounded(ctx, func(ctx context.Context) error {
+		return cluster.ForEachMaster(ctx, func(_ context.Context, master *redis.Client) error {
+			mu.Lock()
+			defer mu.Unlock()
+			masters = append(masters, master)
+			return nil
+		})
 	})
 	return masters, err
 }
@@ -96,7 +150,11 @@ func (s *store) Scan(ctx context.Context, prefix string, visit func(key string, 
 	for _, master := range masters {
 		for cursor, first := uint64(0), true; first || cursor != 0; first = false {
 			var keys []string
-			if keys, cursor, err = master.Scan(ctx, cursor, globQuoter.Replace(s.prefix+prefix)+"*", 1000).Result(); err != nil {
+			err := s.bounded(ctx, func(ctx context.Context) (err error) {
+				keys, cursor, err = master.Scan(ctx, cursor, globQuoter.Replace(s.prefix+prefix)+"*", 1000).Result()
+				return err
+			})
+			if err != nil {
 				return err
 			}
 			if err := s.visitAll(ctx, keys, visit); err != nil {
@@ -127,7 +185,13 @@ func (s *store) risks(ctx context.Context) (risks []string) {
 	masters, err := s.masters(ctx)
 	for i := 0; err == nil && i < len(masters); i++ {
 		var info string
-		info, err = masters[i].Info(ctx).Result()
+		err = s.bounded(ctx, func(ctx context.Context) (err error) {
+			info, err = masters[i].Info(ctx).Result()
+			return err
+		})
+		if strings.Contains(info, "role:slave") {
+			risks = append(risks, "Redis is a replica, which refuses new ownership records and can lack recent ones: give the master's url")
+		}
 		if strings.Contains(info, "maxmemory_policy:allkeys-") {
 			risks = append(risks, "Redis may evict ownership records, which locks owners out and frees their contexts: set maxmemory-policy to noeviction")
 		}
@@ -149,5 +213,5 @@ type clientLog struct{}
 var quietClient sync.Once
 
 func (clientLog) Printf(_ context.Context, format string, args ...any) {
-	caddy.Log().Named("a2a.store").Sugar().Debugf(format, args...)
+	caddy.Log().Named("a2a.store").Debug(withoutArguments(fmt.Sprintf(format, args...)))
 }

@@ -117,7 +117,7 @@ func wantRedisOutage(g *gateway, agent *testAgent, task a2a.TaskID, server *redi
 			wantLacks(t, "the answer", answer.Body, server.Addr)
 		}
 	})
-	wantLacks(t, "a send that was not recorded", g.sayHello(echoAgent, owner).wantStatus(http.StatusServiceUnavailable).Body, `"result"`)
+	wantLacks(t, "a send that was not recorded", g.sayHello(echoAgent, owner, header("Task", "unrecorded")).wantStatus(http.StatusServiceUnavailable).Body, `"result"`)
 	get(t, g.base(echoAgent)).wantStatus(http.StatusOK)
 }
 

@@ -112,12 +112,28 @@ func TestClusterFailover(t *testing.T) {
 			s := opened(t, Backend{URL: cluster.URL, Timeout: shortTimeout})
 			records := replicated(t, s, master, cluster.AddReplica(master))
 			fault(master)
-			if err := s.Scan(t.Context(), "", func(string, []byte) error { return nil }); err == nil {
-				t.Error("Scan left out a master, and reported no error")
-			}
+			redistest.Await(t, "a scan to succeed", func() bool {
+				found := map[string]string{}
+				err := s.Scan(t.Context(), "", func(key string, value []byte) error {
+					found[key] = string(value)
+					return nil
+				})
+				if err == nil && !maps.Equal(found, records) {
+					t.Fatalf("Scan found %d of %d records, and reported no error", len(found), len(records))
+				}
+				return err == nil
+			})
 			awaitService(t, s, records)
 		})
 	}
+}
+
+func TestScanOfAPartialClusterFails(t *testing.T) {
+	t.Parallel()
+	node := redistest.Start(t, "--cluster-enabled", "yes", "--cluster-announce-ip", "127.0.0.1")
+	node.Do("cluster", "addslotsrange", 0, 8000)
+	err := opened(t, Backend{URL: "redis+cluster://" + node.Addr}).Scan(t.Context(), "", func(string, []byte) error { return nil })
+	wantFailure(t, err, "not all assigned")
 }
 
 func TestRefusedConnectionsNameTheCause(t *testing.T) {

@@ -174,6 +174,7 @@ func TestRedisRestartedEmpty(t *testing.T) {
 	}
 	server.Restart()
 	for _, g := range []*gateway{first, second} {
+		g.awaitLog("lost its data")
 		g.awaitLog("available again")
 		awaitRedisReadiness(g, http.StatusOK)
 		wantEqual(t, "a task without a record", rpc(t, g.base(echoAgent), "GetTask", idParams("lost"), other).rpcError().Code, rpcTaskNotFound)

@@ -128,44 +128,11 @@ func (s *store) masters(ctx context.Context) (masters []redis.Cmdable, err error
 	if !sharded {
 		return []redis.Cmdable{s.client}, nil
 	}
-	var mu sync.Mutex
-	err = s.bounded(ctx, func(ctx context.Context) error {
-		err := cluster.ForEachMaster(ctx, func(_ context.Context, master *redis.Client) error {
-			mu.Lock()
-			defer mu.Unlock()
-			masters = append(masters, master)
-			return nil
-		})
-		if err != nil {
-			return err
-		}
-		return checkComplete(ctx, masters)
+	err = s.bounded(ctx, func(ctx context.Context) (err error) {
+		masters, err = slotOwners(ctx, cluster)
+		return err
 	})
 	return masters, err
-}
-
-// checkComplete keeps a scan from leaving out a master in silence. The client
-// takes its map from any node, and one that is joining knows only a part.
-func checkComplete(ctx context.Context, masters []redis.Cmdable) error {
-	const allSlots = 16384
-	incomplete := errors.New("the cluster's slots are not all assigned, or are moving")
-	if len(masters) == 0 {
-		return incomplete
-	}
-	ranges, err := masters[0].ClusterSlots(ctx).Result()
-	if err != nil {
-		return err
-	}
-	slots, owners := 0, map[string]bool{}
-	for _, r := range ranges {
-		if len(r.Nodes) > 0 {
-			slots, owners[r.Nodes[0].ID] = slots+r.End-r.Start+1, true
-		}
-	}
-	if slots != allSlots || len(owners) != len(masters) {
-		return incomplete
-	}
-	return nil
 }
 
 var globQuoter = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`, `]`, `\]`)

@@ -79,10 +79,10 @@ func fetch(method, url, body string) ([]byte, error) {
 }
 
 // startBare authenticates calls as the gateway does, and like it leaves cards public.
-func (b *bench) startBare(routes int) (*process, error) {
+func (b *bench) startBare(routes int, options string) (*process, error) {
 	site := "@calls method POST\n" + strings.Replace(basicAuth(), "{", "@calls {", 1) + "\n"
 	if routes == 1 {
-		return b.startCaddy("", site+"reverse_proxy "+b.agent.addr, "")
+		return b.startCaddy("", site+"reverse_proxy "+b.agent.addr+options, "")
 	}
 	var all strings.Builder
 	for n := range routes {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"os"
@@ -90,7 +91,11 @@ func (b *bench) throughput(name string, g goal, connections int, do work, sides 
 		fmt.Printf("  %-14s %9.0f /s %9.1f µs of CPU each %6.0f MB\n", s.name, median(rates[i]), median(cpu[i]), memory/1e6)
 	}
 	printRatio(rates, g)
-	return b.writeProfile(name, sides[len(sides)-1], connections)
+	if i := slices.IndexFunc(sides, func(s side) bool { return s.name == pooledName }); i >= 0 {
+		fmt.Print("  against the pooled proxy:")
+		printRatio([][]float64{rates[i], rates[len(rates)-1]}, g)
+	}
+	return errors.Join(b.writeProfile(name+"-base", sides[len(sides)-2], connections), b.writeProfile(name, sides[len(sides)-1], connections))
 }
 
 func (b *bench) writeProfile(name string, s side, connections int) error {
@@ -102,13 +107,15 @@ func (b *bench) writeProfile(name string, s side, connections int) error {
 		_, _, err := s.drive(connections, profileTime)
 		return err
 	})
-	group.Go(func() error {
-		profile, err := fetch(http.MethodGet, fmt.Sprintf("http://%s/debug/pprof/profile?seconds=%.0f", s.admin, profileTime.Seconds()), "")
-		if err != nil {
-			return err
-		}
-		return os.WriteFile(filepath.Join(b.profile, name+".pprof"), profile, 0o600)
-	})
+	for kind, suffix := range map[string]string{"profile": ".pprof", "allocs": ".allocs.pprof"} {
+		group.Go(func() error {
+			profile, err := fetch(http.MethodGet, fmt.Sprintf("http://%s/debug/pprof/%s?seconds=%.0f", s.admin, kind, profileTime.Seconds()), "")
+			if err != nil {
+				return err
+			}
+			return os.WriteFile(filepath.Join(b.profile, name+suffix), profile, 0o600)
+		})
+	}
 	return group.Wait()
 }
 
@@ -132,7 +139,7 @@ func with(first, second starter, measure func(first, second *process) error) err
 	return measure(one, two)
 }
 
-func (b *bench) bare() (*process, error) { return b.startBare(1) }
+func (b *bench) bare() (*process, error) { return b.startBare(1, "") }
 
 func (b *bench) gateway(g gateway) starter {
 	return func() (*process, error) { return b.startGateway(g) }
@@ -145,3 +152,18 @@ func (b *bench) againstBare(title string, start starter, measure func(sides ...s
 		return measure(side{name: "direct", process: b.agent}, side{name: "reverse_proxy", process: bare}, side{name: "gateway", process: gateway})
 	})
 }
+
+// againstBoth adds a reverse_proxy that keeps as many idle connections as the
+// gateway does, to tell what the checks cost from what that default gains.
+func (b *bench) againstBoth(title string, start starter, measure func(sides ...side) error) error {
+	pooled, err := b.startBare(1, " {\ntransport http {\nkeepalive_idle_conns_per_host 256\n}\n}")
+	if err != nil {
+		return err
+	}
+	defer pooled.stop()
+	return b.againstBare(title, start, func(sides ...side) error {
+		return measure(slices.Insert(sides, 1, side{name: pooledName, process: pooled})...)
+	})
+}
+
+const pooledName = "pooled proxy"

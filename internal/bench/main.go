@@ -80,7 +80,7 @@ func run() (err error) {
 	flag.IntVar(&b.streams, "streams", 5000, "idle streams")
 	flag.IntVar(&b.agents, "agents", 5000, "agents in the large fleet; the reload has a fifth of them")
 	flag.StringVar(&b.store, "store", "", "keep the filled store in this directory for the next run")
-	flag.StringVar(&b.profile, "profile", "", "write the gateway's CPU profiles, as <row>.pprof, to this directory")
+	flag.StringVar(&b.profile, "profile", "", "write both sides' CPU and allocation profiles to this directory")
 	flag.Parse()
 	chosen := strings.Split(*only, ",")
 	if i := slices.IndexFunc(chosen, func(name string) bool { return !slices.Contains(names, name) }); i >= 0 {

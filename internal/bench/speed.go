@@ -4,15 +4,20 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 )
 
-const connections = 64
+const (
+	connections = 64
+	// polledTasks is how many are in progress at once.
+	polledTasks = 1000
+)
 
-// getSeeded reads tasks from all over the store, which is its worst case.
-func (b *bench) getSeeded(c *client) (int, error) {
-	return 1, c.get(agentPath, seededID(rand.Uint64N(uint64(b.records/2))))
+// gettingOf reads, at random, the first few tasks that the store was filled with.
+func gettingOf(tasks int) work {
+	return func(c *client) (int, error) { return 1, c.get(agentPath, seededID(rand.Uint64N(uint64(tasks)))) }
 }
 
 func sending(body string) work {
@@ -51,13 +56,18 @@ func (b *bench) comparePolling(name string, g goal, usual, other side) (err erro
 }
 
 func (b *bench) getTask() error {
-	return b.againstBare("GetTask of random tasks, 64 connections", b.startFilled, func(sides ...side) error {
-		return b.throughput("get", goal{0.85, 0.95}, connections, b.getSeeded, sides...)
+	return b.againstBoth("GetTask, 64 connections", b.startFilled, func(sides ...side) error {
+		fmt.Printf(" polling %d tasks\n", polledTasks)
+		if err := b.throughput("get", goal{0.85, 0.95}, connections, gettingOf(min(polledTasks, b.records/2)), slices.Clone(sides)...); err != nil {
+			return err
+		}
+		fmt.Println(" each time another, from all over the store")
+		return b.throughput("get-cold", goal{0.85, 0.95}, connections, gettingOf(b.records/2), sides...)
 	})
 }
 
 func (b *bench) sendMessage() error {
-	return b.againstBare("SendMessage, each a new task, 64 connections", b.startFilled, func(sides ...side) error {
+	return b.againstBoth("SendMessage, each a new task, 64 connections", b.startFilled, func(sides ...side) error {
 		if err := b.throughput("send", goal{0.70, 0.90}, connections, sending(usualSend), sides...); err != nil {
 			return err
 		}
@@ -113,7 +123,7 @@ func (b *bench) bodies() error {
 
 func (b *bench) latency() error {
 	return b.againstBare("Latency at one connection, in ms", b.startFilled, func(sides ...side) error {
-		for n, do := range []work{b.getSeeded, sending(usualSend)} {
+		for n, do := range []work{gettingOf(b.records / 2), sending(usualSend)} {
 			times := make([][]float64, len(sides))
 			if _, err := b.interleave(len(sides), func(i int) (float64, error) {
 				timed := sides[i]
@@ -137,7 +147,7 @@ func (b *bench) latency() error {
 func (b *bench) reload() error {
 	count := b.agents / 5
 	fmt.Printf("Reload with %d agents, against as many plain routes\n", count)
-	return with(func() (*process, error) { return b.startBare(count) }, b.gateway(gateway{agents: count}), func(bare, gateway *process) error {
+	return with(func() (*process, error) { return b.startBare(count, "") }, b.gateway(gateway{agents: count}), func(bare, gateway *process) error {
 		times, err := b.interleave(2, func(i int) (float64, error) {
 			const reloads = 5
 			p, start := []*process{bare, gateway}[i], time.Now()

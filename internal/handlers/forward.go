@@ -100,6 +100,9 @@ func (t *tap) roundTrip(r *http.Request) *refusal {
 	out.Method, out.Header = outgoing.Verb, x.forwardedHeader(r.Header)
 	out.URL = upstreamURL(x.route.UpstreamPath+outgoing.Path, outgoing.Query)
 	out.ContentLength, out.TransferEncoding, out.Trailer = int64(len(outgoing.Prefix)+len(call.Body)), nil, nil
+	if len(outgoing.Prefix) == 0 && 0 < len(call.Body) && len(call.Body) <= upstream.SmallBody {
+		t.trip.Body = call.Body
+	}
 	body := &requestBody{parts: [2]bytes.Reader{*bytes.NewReader(outgoing.Prefix), *bytes.NewReader(call.Body)}}
 	if out.Body = body; call.Op.Sends() { // a send can last for hours, and needs its body once
 		call.Body, body.memory = nil, x.memory.handOver()

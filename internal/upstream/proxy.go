@@ -2,6 +2,7 @@
 package upstream
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -14,6 +15,10 @@ import (
 
 // ErrBroken means that a reply stopped part of the way.
 var ErrBroken = errors.New("the reply broke off")
+
+// idleConnections replaces Caddy's default of 32 for each upstream. Sends wait
+// for the disk together, and would each have to dial again afterwards.
+const idleConnections = 256
 
 // Proxy is one agent's reverse_proxy.
 type Proxy struct {
@@ -33,6 +38,9 @@ func Load(ctx caddy.Context, config json.RawMessage) (*Proxy, error) {
 	}
 	provisioned := module.(*reverseproxy.Handler)
 	p := &Proxy{calls: *provisioned}
+	if standard, ok := provisioned.Transport.(*reverseproxy.HTTPTransport); ok && !bytes.Contains(config, []byte(`"max_idle_conns_per_host"`)) {
+		standard.Transport.MaxIdleConnsPerHost = idleConnections
+	}
 	p.idle.transport = provisioned.Transport
 	context.AfterFunc(ctx, p.idle.retire)
 	p.cards.watched = provisioned.Upstreams
@@ -55,6 +63,8 @@ type Trip struct {
 	Checked []Header
 	// Secrets are set like Checked, but out of the sight of Caddy's debug log.
 	Secrets []Header
+	// Body, if set, is a copy of the request's. See [SmallBody].
+	Body []byte
 	// Prefer is the replica to use unless it is gone.
 	Prefer string
 	// Replica is set to the one that was chosen.

@@ -1,11 +1,18 @@
 package upstream
 
 import (
+	"bytes"
+	"io"
 	"net/http"
 	"strings"
 
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp/reverseproxy"
 )
+
+// SmallBody is the size up to which a body is worth putting in [Trip.Body].
+// net/http sends a body with its header, in one write, only if it can see that
+// the body is in memory, and the proxy's wrappers hide that.
+const SmallBody = 4 << 10
 
 // transport has the last word on a request's headers.
 type transport struct {
@@ -50,6 +57,9 @@ func (t transport) RoundTrip(r *http.Request) (*http.Response, error) {
 		r.Host = t.host(dial)
 	}
 	setHeaders(r.Header, trip.Checked)
+	if trip.Body != nil {
+		r.Body = io.NopCloser(bytes.NewReader(trip.Body))
+	}
 	if len(trip.Secrets) > 0 {
 		r = r.Clone(r.Context())
 		setHeaders(r.Header, trip.Secrets)

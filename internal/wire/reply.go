@@ -37,7 +37,7 @@ func (c *Call) NewReplyReader(contentType string) ReplyReader {
 	if IsEventStream(contentType) {
 		return &eventReader{data: jsonScanner{root: root}}
 	}
-	return &documentReader{jsonScanner{root: root}}
+	return &documentReader{jsonScanner{root: root, skims: !c.Op.Sends()}}
 }
 
 type documentReader struct{ scanner jsonScanner }

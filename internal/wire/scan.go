@@ -68,6 +68,8 @@ func (f *Facts) takeID(field *Field, id []byte) error {
 // It follows the structure and leaves the finer syntax to the client.
 type jsonScanner struct {
 	root *Field
+	// skims is set for a reply that is only watched. Reading it ends with the facts.
+	skims bool
 
 	facts    Facts
 	err      error
@@ -86,7 +88,10 @@ type jsonScanner struct {
 // maxKeptString holds an id of MaxIDLength that is written in \u escapes.
 const maxKeptString = 6*MaxIDLength + 2
 
-var errNotAnObject = errors.New("it is not one JSON object")
+var (
+	errNotAnObject = errors.New("it is not one JSON object")
+	errSkimmed     = errors.New("it was not read to its end")
+)
 
 func (s *jsonScanner) write(p []byte) {
 	for len(p) > 0 && s.err == nil {
@@ -97,7 +102,9 @@ func (s *jsonScanner) write(p []byte) {
 			}
 			p, s.escaped, s.inString = p[n:], escaped, !closed
 			if closed && s.keeping {
-				s.keep()
+				if s.keep(); s.skims && s.facts.State != "" && s.facts.ContextID != "" {
+					s.err = errSkimmed
+				}
 			}
 			continue
 		}

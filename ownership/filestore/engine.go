@@ -8,6 +8,7 @@ import (
 	"os"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
@@ -23,7 +24,7 @@ const (
 	engineFormat = pebble.FormatTableFormatV6
 
 	filterPolicy = bloom.FilterPolicy(10)
-	memTableSize = 16 << 20
+	memTableSize = 8 << 20
 	cacheSize    = 96 << 20 // includes the memtables
 	scanPageSize = 256 << 10
 )
@@ -42,7 +43,9 @@ type engine struct {
 	lockFile os.FileInfo
 
 	witnesses   uint64
-	unwitnessed atomic.Bool // whether there were writes since the last witness
+	recent      recent
+	committing  atomic.Int32 // the swaps that wait for a sync
+	unwitnessed atomic.Bool  // whether there were writes since the last witness
 
 	logCreated chan struct{}
 	replaced   chan struct{}
@@ -61,6 +64,7 @@ func (e *engine) options(log *zap.Logger) *pebble.Options {
 		// keep the engine from closing.
 		L0StopWritesThreshold:       1000,
 		MemTableStopWritesThreshold: 4,
+		WALMinSyncInterval:          e.syncPause,
 		Logger:                      engineLog{log.Sugar(), e.fuse},
 		EventListener: &pebble.EventListener{
 			BackgroundError: e.fuse.blow,
@@ -77,6 +81,16 @@ func (e *engine) options(log *zap.Logger) *pebble.Options {
 	opts.Levels[0].FilterPolicy = filterPolicy
 	opts.Levels[0].Compression = func() *sstable.CompressionProfile { return sstable.NoCompression }
 	return opts
+}
+
+// syncPause lets more swaps share the next sync when many are writing. A few
+// writers never wait for it.
+func (e *engine) syncPause() time.Duration {
+	const many = 4
+	if e.committing.Load() < many {
+		return 0
+	}
+	return 1500 * time.Microsecond
 }
 
 // startEngine opens Pebble on files that the caller has checked.
@@ -99,7 +113,29 @@ func startEngine(fs vfs.FS, dir string, log *zap.Logger, adjust func(*pebble.Opt
 // outcome returns the error of an operation that has just returned err.
 func (e *engine) outcome(err error) error { return cmp.Or(e.fuse.err(), err) }
 
-func (e *engine) get(keys []string) ([][]byte, error) {
+// get is for keys that usually exist.
+func (e *engine) get(keys []string) (values [][]byte, err error) {
+	values = make([][]byte, len(keys))
+	for i, key := range keys {
+		if values[i], err = e.recent.get(key, e.load); err != nil {
+			return nil, err
+		}
+	}
+	return values, nil
+}
+
+func (e *engine) load(key string) ([]byte, error) {
+	value, closer, err := e.db.Get([]byte(key))
+	if errors.Is(err, pebble.ErrNotFound) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	return bytes.Clone(value), closer.Close()
+}
+
+// probe is get for keys that are usually new.
+func (e *engine) probe(keys []string) ([][]byte, error) {
 	// DB.Get skips the bloom filters of the last level, where most keys are.
 	iter, err := e.db.NewIter(&pebble.IterOptions{UseL6Filters: true})
 	if err != nil {
@@ -126,7 +162,7 @@ func (e *engine) swap(changes []ownership.Change) (applied int, err error) {
 	for i, c := range changes {
 		keys[i] = c.Key
 	}
-	stored, err := e.get(keys)
+	stored, err := e.probe(keys)
 	if err != nil {
 		return 0, err
 	}
@@ -146,7 +182,12 @@ func (e *engine) swap(changes []ownership.Change) (applied int, err error) {
 		}
 		applied++
 	}
+	e.committing.Add(1)
 	err = batch.Commit(pebble.Sync)
+	e.committing.Add(-1)
+	for _, key := range keys[:applied] {
+		e.recent.forget(key)
+	}
 	if applied > 0 {
 		e.unwitnessed.Store(true)
 	}

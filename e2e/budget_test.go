@@ -272,6 +272,8 @@ func TestRoomIsCountedAcrossAReloadAndHTTP2DoesNotWaitForIt(t *testing.T) {
 	do(t, http.MethodPost, "http://"+g.AdminAddr+"/load", config, header("Cache-Control", "must-revalidate")).wantStatus(http.StatusOK)
 	g.noteReload()
 
+	overHTTP2(owner, fullBody(), budgetMaxBody).wantNoRoom()
+
 	// Had these waited, the earlier waiter would have given up before them.
 	overHTTP2(owner, []byte(rpcBody("SendMessage", sendParams("hello"))), -1).wantResult()
 	waiter := g.askForRoom(owner)

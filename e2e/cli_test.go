@@ -3,9 +3,8 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
+	"io"
 	"net/http"
-	"net/http/httputil"
-	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
@@ -94,13 +93,17 @@ func TestAddKeepsAConcurrentEdit(t *testing.T) {
 	// Between the command's read and its write, somebody else adds an agent.
 	var once sync.Once
 	theirs := fmt.Sprintf(`{"upstream":%q}`, newAgent(t).URL)
-	toAdmin := &httputil.ReverseProxy{Transport: &http.Transport{DisableKeepAlives: true}, Rewrite: func(r *httputil.ProxyRequest) {
-		r.SetURL(&url.URL{Scheme: "http", Host: g.AdminAddr})
-		if r.Out.Header.Del("Origin"); r.In.Method != http.MethodGet {
+	between := startScripted(t, "", func(w http.ResponseWriter, r *http.Request) {
+		if r.Method != http.MethodGet {
 			once.Do(func() { g.admin(http.MethodPut, "/id/a2a/namespaces/demo/agents/theirs", theirs) })
 		}
-	}}
-	between := startScripted(t, "", toAdmin.ServeHTTP)
+		body, _ := io.ReadAll(r.Body)
+		answer := do(t, r.Method, "http://"+g.AdminAddr+r.URL.Path, string(body), http.Header{"If-Match": r.Header["If-Match"]})
+		g.noteReload()
+		w.Header()["Etag"] = answer.Header["Etag"]
+		w.WriteHeader(answer.Status)
+		_, _ = io.WriteString(w, answer.Body)
+	})
 
 	g.a2aCommand(0, "add", "demo/ours", newAgent(t).URL, "--address", between.Addr)
 	g.apiStatus("demo/theirs")

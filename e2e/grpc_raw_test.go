@@ -24,7 +24,7 @@ import (
 var grpcHTTPClient = func() *http.Client {
 	var protocols http.Protocols
 	protocols.SetUnencryptedHTTP2(true)
-	return &http.Client{Transport: &http.Transport{Protocols: &protocols, DisableCompression: true}, Timeout: patience}
+	return &http.Client{Transport: reloadTolerant{&http.Transport{Protocols: &protocols, DisableCompression: true}}, Timeout: patience}
 }()
 
 // pbField returns a length-delimited field that holds parts.
@@ -62,8 +62,17 @@ type grpcReply struct {
 
 func (g *gateway) grpcCall(method, body string, headers ...http.Header) grpcReply {
 	g.t.Helper()
-	return g.grpcCallFrom(method, io.NopCloser(strings.NewReader(body)), headers...)
+	return g.grpcCallFrom(method, resendable{strings.NewReader(body), body}, headers...)
 }
+
+// resendable is a body that can be sent again, as a gRPC client does when a
+// reload has retired the server.
+type resendable struct {
+	io.Reader
+	text string
+}
+
+func (resendable) Close() error { return nil }
 
 func (g *gateway) grpcCallFrom(method string, body io.ReadCloser, headers ...http.Header) grpcReply {
 	g.t.Helper()
@@ -72,6 +81,9 @@ func (g *gateway) grpcCallFrom(method string, body io.ReadCloser, headers ...htt
 		maps.Copy(request.Header, h)
 	}
 	request.Body, request.GetBody, request.ContentLength = body, nil, -1
+	if whole, ok := body.(resendable); ok {
+		request.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(strings.NewReader(whole.text)), nil }
+	}
 	response, err := grpcHTTPClient.Do(request)
 	check(g.t, err)
 	defer func() { _ = response.Body.Close() }()

@@ -178,3 +178,11 @@ func TestAnonymousCallerCannotBringWhatAuthenticationSets(t *testing.T) {
 	g.sayHello(echoAgent, bearer("token")).wantResult()
 	g.sayHello(echoAgent, header("X-Role", "admin")).wantStatus(http.StatusForbidden)
 }
+
+func TestOverlongPrincipalIs401(t *testing.T) {
+	t.Parallel()
+	g, _ := startBehind(t, "vars user {header.Name}", "principal {vars.user}")
+	g.sayHello(echoAgent, header("Name", strings.Repeat("x", 4096))).wantResult()
+	wantContains(t, "refusal", g.sayHello(echoAgent, header("Name", strings.Repeat("x", 4097))).wantStatus(http.StatusUnauthorized).Body, "4096")
+	g.a2aCommand(0, "import", g.writeFile("backup", strings.Join(g.exported(), "")))
+}

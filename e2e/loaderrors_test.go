@@ -80,6 +80,10 @@ func TestMistakesFailTheLoadWithFileAndLine(t *testing.T) {
 	invoking := g.caddyfile(basicAuth+nest("policy", "invoke rules")) + nest("&(rules)", "@m expression {http.a2a.methd} == 'GetTask'", "error @m 403")
 	wantContains(t, "error for a named route", g.load(invoking).wantStatus(http.StatusBadRequest).Body, "http.a2a.methd")
 
+	withRedis := g.in(t)
+	withRedis.Global = nest("a2a", nest("store redis redis://"+agent.Addr, "key_prefix {env.FLEET}:"))
+	wantContains(t, "error for a placeholder", g.load(withRedis.caddyfile(basicAuth)).wantStatus(http.StatusBadRequest).Body, "key_prefix")
+
 	result := g.validate(basicAuth + "agent demo/Echo " + agent.URL)
 	wantEqual(t, "exit code of validate", result.ExitCode, 1)
 	wantContains(t, "output of validate", result.Output, "Caddyfile.new:")

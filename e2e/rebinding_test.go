@@ -22,8 +22,16 @@ func init() {
 	}
 }
 
-// startResolver answers for every name with 127.0.0.<lastByte>.
-func startResolver(t *testing.T, lastByte *atomic.Uint32) (addr string) {
+func skipWithoutSecondLoopback(t *testing.T) {
+	probe, err := net.Listen("tcp", "127.0.0.2:0")
+	if err != nil {
+		skipUnlessCI(t, "this system has no second loopback address")
+	}
+	check(t, probe.Close())
+}
+
+// startResolver answers for every name with 127.0.0.n, for each n of lastBytes.
+func startResolver(t *testing.T, lastBytes func() []byte) (addr string) {
 	conn, err := net.ListenPacket("udp", "127.0.0.1:0")
 	check(t, err)
 	t.Cleanup(func() { _ = conn.Close() })
@@ -36,10 +44,12 @@ func startResolver(t *testing.T, lastByte *atomic.Uint32) (addr string) {
 			}
 			m.Response, m.RecursionAvailable, m.Additionals = true, true, nil
 			if q := m.Questions[0]; q.Type == dnsmessage.TypeA {
-				m.Answers = []dnsmessage.Resource{{
-					Header: dnsmessage.ResourceHeader{Name: q.Name, Class: q.Class},
-					Body:   &dnsmessage.AResource{A: [4]byte{127, 0, 0, byte(lastByte.Load())}},
-				}}
+				for _, n := range lastBytes() {
+					m.Answers = append(m.Answers, dnsmessage.Resource{
+						Header: dnsmessage.ResourceHeader{Name: q.Name, Class: q.Class},
+						Body:   &dnsmessage.AResource{A: [4]byte{127, 0, 0, n}},
+					})
+				}
 			}
 			answer, _ := m.Pack()
 			_, _ = conn.WriteTo(answer, from)
@@ -52,10 +62,9 @@ func TestRelayChecksTheAddressAsItDials(t *testing.T) {
 	t.Parallel()
 	agent, allowed := startNamingAgent(t), startReceiver(t)
 	_, port, _ := net.SplitHostPort(allowed.Addr)
+	skipWithoutSecondLoopback(t)
 	refused, err := net.Listen("tcp", "127.0.0.2:"+port)
-	if err != nil {
-		skipUnlessCI(t, "this system has no second loopback address")
-	}
+	check(t, err)
 	defer func() { _ = refused.Close() }()
 	var connections atomic.Int32
 	go func() {
@@ -68,7 +77,7 @@ func TestRelayChecksTheAddressAsItDials(t *testing.T) {
 	var lastByte atomic.Uint32
 	lastByte.Store(1)
 	g := newGateway(t)
-	g.Env = []string{testResolver + "=" + startResolver(t, &lastByte)}
+	g.Env = []string{testResolver + "=" + startResolver(t, func() []byte { return []byte{byte(lastByte.Load())} })}
 	g.start(relayBlock + declare(echoAgent, agent))
 	g.awaitPublished(echoAgent)
 	plain, secure := registerWebhook(g, agent, "plain", "http://hook.test:"+port), registerWebhook(g, agent, "secure", "https://hook.test:"+port)

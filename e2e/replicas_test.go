@@ -2,6 +2,8 @@ package e2e
 
 import (
 	"fmt"
+	"net"
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -120,4 +122,45 @@ func TestListStaysOnOneReplica(t *testing.T) {
 		ids, _ := listThrough(t, client, a2a.ListTasksRequest{PageSize: 1})
 		wantEqual(t, "tasks listed under "+policy, len(slices.Compact(slices.Sorted(slices.Values(ids)))), want)
 	}
+}
+
+func TestBusyReplicaIsNotGoneAndTheLastOneIsFound(t *testing.T) {
+	t.Parallel()
+	replicas, upstreams := startReplicas(t)
+	g := startGateway(t, basicAuth+nest("agent "+echoAgent, nest("reverse_proxy"+upstreams, "lb_policy first", "unhealthy_request_count 1")))
+	client := g.client(echoAgent, owner)
+	task, stream := startWaiting(t, client)
+	rpc(t, g.base(echoAgent), "GetTask", idParams(task.TaskID), owner).wantStatus(http.StatusServiceUnavailable)
+	wantEqual(t, "calls to the other replicas", len(replicas[1].calls())+len(replicas[2].calls()), 0)
+
+	stream.hangUp()
+	eventually(t, "the replica to be free", func() bool { return getTask(t, client, task.TaskID) == nil })
+	replicas[0].stop()
+	replicas[1].stop()
+	eventually(t, "the last replica to be asked", func() bool {
+		_ = getTask(t, client, task.TaskID) // it lacks the task
+		return len(replicas[2].calls()) > 0
+	})
+	replicas[2].stop()
+	rpc(t, g.base(echoAgent), "GetTask", idParams(task.TaskID), owner).wantStatus(http.StatusBadGateway)
+}
+
+func TestDynamicReplicasKeepTheirTasks(t *testing.T) {
+	t.Parallel()
+	first := startAgent(t, exampleagent.Options{})
+	_, port, _ := net.SplitHostPort(first.Addr)
+	second, g := newAgent(t), newGateway(t)
+	second.Addr = "127.0.0.2:" + port
+	skipWithoutSecondLoopback(t)
+	second.start(exampleagent.Options{})
+	g.Env = []string{testResolver + "=" + startResolver(t, func() []byte { return []byte{1, 2} })}
+	g.start(basicAuth + nest("agent "+echoAgent, nest("reverse_proxy", "dynamic a replicas.test "+port, "lb_policy round_robin")))
+
+	client := g.client(echoAgent, owner)
+	for range 4 {
+		task := send(t, client, "hello")
+		check(t, getTask(t, client, task.ID))
+		check(t, getTask(t, client, task.ID))
+	}
+	wantEqual(t, "calls to each", fmt.Sprint(len(first.calls()), len(second.calls())), "6 6")
 }

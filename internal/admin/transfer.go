@@ -44,7 +44,8 @@ func exportOwners(r *Request) (any, error) {
 			return encoder.Encode(ownerOf(item))
 		}); err != nil {
 			r.Log.Error("the export broke off", zap.Error(err))
-			panic(http.ErrAbortHandler) // a clean end would pass for a whole backup
+			_ = http.NewResponseController(w).Flush() // so that the client sees an answer break off
+			panic(http.ErrAbortHandler)               // a clean end would pass for a whole backup
 		}
 		r.Log.Info("owners exported", zap.Int("records", count))
 	}), nil

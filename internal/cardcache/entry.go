@@ -40,11 +40,9 @@ type Entry struct {
 	config   Config
 	snapshot atomic.Pointer[Snapshot]
 
-	updating    sync.Mutex
-	stored      forms        // what the ledger is known to hold
-	storedProof string       // and for which trust and keys
-	restored    bool         // the ledger has been asked for the last good card
-	vettedBy    *card.KeySet // the trusted keys that the stored ones were last held against
+	updating sync.Mutex
+	restored bool         // the ledger has been asked for the last good card
+	vettedBy *card.KeySet // the trusted keys that the stored ones were last held against
 }
 
 // fetchSlots bounds the fetches in flight, so that a start with thousands of

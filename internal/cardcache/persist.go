@@ -42,13 +42,12 @@ func (e *Entry) restore(ctx context.Context) {
 	if json.Unmarshal(records[0].Data, &stored) != nil || stored.Origin != e.config.OriginID {
 		return
 	}
-	if e.stored.current.card, err = card.Parse(stored.Card); err != nil {
+	if s.good.current.card, err = card.Parse(stored.Card); err != nil {
 		return
 	}
-	e.stored.legacy.card, _ = card.Parse(stored.Legacy) // most agents have one form
-	s.latest, s.good = e.stored, e.stored
+	s.good.legacy.card, _ = card.Parse(stored.Legacy) // most agents have one form
+	s.latest = s.good
 	s.failure = &fetchError{card.Withheld{Reason: "the card is from before the restart", Remedy: "wait for the first fetch"}}
-	e.storedProof = stored.Trust + string(stored.Keys)
 	if s.keys = e.config.Trust.cached(); s.keys == nil && stored.Trust == e.config.Trust.location() {
 		s.keys, _ = card.ParseKeySet(stored.Keys) // without keys, the card waits for some
 	}
@@ -58,14 +57,13 @@ func (e *Entry) restore(ctx context.Context) {
 	epoch.Add(1)
 }
 
+// save asks the store each time, since one that has lost its data needs the card again.
 func (e *Entry) save(ctx context.Context) {
 	s := e.Snapshot()
-	stored := storedCard{e.config.OriginID, s.good.current.raw(), s.good.legacy.raw(), e.config.Trust.location(), card.JWKS(s.proof, s.legacyProof)}
-	proof := stored.Trust + string(stored.Keys)
-	if !s.Serves() || s.failure != nil || s.good.sameBytes(e.stored) && proof == e.storedProof {
+	if !s.Serves() || s.failure != nil {
 		return
 	}
-	data, err := json.Marshal(stored)
+	data, err := json.Marshal(storedCard{e.config.OriginID, s.good.current.raw(), s.good.legacy.raw(), e.config.Trust.location(), card.JWKS(s.proof, s.legacyProof)})
 	if err != nil {
 		return
 	}
@@ -73,9 +71,7 @@ func (e *Entry) save(ctx context.Context) {
 	if err != nil || !bytes.Equal(records[0].Data, data) {
 		_, err = e.config.Ledger.Put(ctx, e.key(), &ledger.Record{Data: data})
 	}
-	if err == nil {
-		e.stored, e.storedProof = s.good, proof
-	} else if ctx.Err() == nil {
+	if err != nil && ctx.Err() == nil {
 		e.config.Log.Warn("storing the last good card", zap.String("agent", e.config.Rules.Name), zap.Error(err))
 	}
 }
@@ -93,7 +89,7 @@ func (e *Entry) forgetRevokedKeys(ctx context.Context) {
 		if keys, err := card.ParseKeySet(stored.Keys); err != nil || trusted.Includes(keys) {
 			return nil, errNothingRevoked
 		}
-		stored.Keys, e.storedProof = nil, ""
+		stored.Keys = nil
 		data, err := json.Marshal(stored)
 		return &ledger.Record{Data: data}, err
 	})

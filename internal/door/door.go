@@ -115,7 +115,7 @@ func (d *Door) Admit(w http.ResponseWriter, r *http.Request, anonymous bool, the
 // Explain says, for the client and the log, why there was no principal.
 func (d *Door) Explain() string {
 	if d.Authenticates() {
-		return "authentication did not identify the caller: a placeholder in the gateway's `principal` is unset or empty"
+		return "authentication did not identify the caller: a placeholder in the gateway's `principal` is unset or empty, or the principal is longer than 4096 bytes"
 	}
 	return "the caller is not identified, and the gateway has no `authenticate` block to do it: its operator must add one, authenticate in the site, set `principal`, or allow `anonymous`"
 }
@@ -129,5 +129,6 @@ func (d *Door) evaluate(repl *caddy.Replacer) (string, bool) {
 		}
 		values[i] = value
 	}
-	return Principal(values...), true
+	principal := Principal(values...)
+	return principal, len(principal) <= maxPrincipal
 }

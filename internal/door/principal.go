@@ -8,6 +8,9 @@ import (
 	"strings"
 )
 
+// maxPrincipal is the length of the longest principal's text.
+const maxPrincipal = 4096
+
 // Principal joins values into text that no other tuple gives, and that is safe
 // in a header. It is stored, so it must not change.
 func Principal(values ...string) string {
@@ -31,9 +34,11 @@ func Principal(values ...string) string {
 
 // CheckPrincipalText refuses typed text that no caller could have as a principal.
 func CheckPrincipalText(text string) error {
-	const longest = 4096
+	if len(text) > maxPrincipal {
+		return fmt.Errorf("it is longer than %d bytes", maxPrincipal)
+	}
 	values := strings.Split(text, "|")
-	if slices.Contains(values, "") || len(text) > longest {
+	if slices.Contains(values, "") {
 		return errors.New("it must be the text of X-A2A-Principal: values that are not empty, joined by |")
 	}
 	for i, value := range values {

@@ -3,6 +3,7 @@ package ledger
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -113,7 +114,7 @@ type entry struct {
 
 func newEntry(key Key) entry { return entry{kind: key.Kind, key: key.stored()} }
 
-// load fills entries from the store.
+// load fills entries from the store. With errDamagedRecord it has filled the others.
 func (l *Ledger) load(ctx context.Context, entries []entry) error {
 	if len(entries) == 0 {
 		return nil
@@ -126,19 +127,19 @@ func (l *Ledger) load(ctx context.Context, entries []entry) error {
 	if err != nil {
 		return err
 	}
+	var damage error
 	for i, raw := range values {
 		e := &entries[i]
 		if e.raw, e.Record = raw, (Record{}); raw == nil {
 			continue
 		}
 		if e.Record, err = decodeRecord(raw); err != nil {
-			return err
-		}
-		if l.expired(e.kind, e.Record) {
+			damage = fmt.Errorf("%.200q: %w", e.key, err)
+		} else if l.expired(e.kind, e.Record) {
 			e.Record = Record{}
 		}
 	}
-	return nil
+	return damage
 }
 
 // Lookup returns the record under each key, or a zero one.

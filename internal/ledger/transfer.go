@@ -1,7 +1,9 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -23,7 +25,7 @@ func (l *Ledger) Export(ctx context.Context, visit func(Item) error) error {
 		err := l.scan(ctx, kind, func(key string, raw []byte) error {
 			record, err := decodeRecord(raw)
 			if err != nil {
-				return fmt.Errorf("%.200q: %w; release its owner", key, err)
+				return fmt.Errorf("%.200q: %w; import it with --overwrite, or release it", key, err)
 			}
 			if l.expired(kind, record) {
 				return nil
@@ -42,7 +44,7 @@ func (l *Ledger) Export(ctx context.Context, visit func(Item) error) error {
 type Imported struct {
 	Added     int `json:"added"`
 	Replaced  int `json:"replaced"`  // had another owner, and overwrite was set
-	Unchanged int `json:"unchanged"` // had this owner already
+	Unchanged int `json:"unchanged"` // had this owner already; a later last use is taken over
 	Conflicts int `json:"conflicts"` // have another owner, and keep it
 	Expired   int `json:"expired"`
 }
@@ -58,7 +60,8 @@ func (l *Ledger) Import(ctx context.Context, items []Item, overwrite bool, conte
 		for i, item := range items {
 			entries[i] = newEntry(item.Key)
 		}
-		if err := l.load(ctx, entries); err != nil {
+		// With overwrite, a backup repairs a damaged record.
+		if err := l.load(ctx, entries); err != nil && (!overwrite || !errors.Is(err, errDamagedRecord)) {
 			return counts, err
 		}
 		var changes []ownership.Change
@@ -69,9 +72,9 @@ func (l *Ledger) Import(ctx context.Context, items []Item, overwrite bool, conte
 			switch old := entries[i]; {
 			case written[old.key]:
 				later = append(later, item)
-			case old.Exists() && old.Principal == item.Principal:
+			case old.Principal == item.Principal && !item.LastUse.After(old.LastUse):
 				counts.Unchanged++
-			case old.Exists() && !overwrite:
+			case old.Exists() && old.Principal != item.Principal && !overwrite:
 				counts.Conflicts++
 				contested(item, old.Principal)
 			case !old.Exists() && l.expired(item.Kind, item.Record):
@@ -79,6 +82,9 @@ func (l *Ledger) Import(ctx context.Context, items []Item, overwrite bool, conte
 			default:
 				if old.LastUse.After(item.LastUse) {
 					item.LastUse = old.LastUse
+				}
+				if item.Replica = cmp.Or(item.Replica, old.Replica); item.Trace == nil {
+					item.Trace = old.Trace
 				}
 				written[old.key], writes = true, append(writes, write{item, old.Record})
 				changes = append(changes, ownership.Change{Key: old.key, Old: old.raw, New: item.encode()})
@@ -93,6 +99,8 @@ func (l *Ledger) Import(ctx context.Context, items []Item, overwrite bool, conte
 			switch {
 			case i >= applied:
 				items = append(items, w.Item)
+			case w.was.Principal == w.Principal:
+				counts.Unchanged++
 			case w.was.Exists():
 				counts.Replaced++
 				contested(w.Item, w.was.Principal)

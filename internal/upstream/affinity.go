@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"net"
 	"net/http"
+	"slices"
 
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp/reverseproxy"
 )
@@ -51,12 +52,12 @@ func (a affinity) addressIn(pool reverseproxy.UpstreamPool, replica string) stri
 func (a affinity) Select(pool reverseproxy.UpstreamPool, r *http.Request, w http.ResponseWriter) *reverseproxy.Upstream {
 	trip := tripOf(r)
 	if trip.Prefer != "" {
-		if trip.Prefer = a.addressIn(pool, trip.Prefer); trip.Replica == trip.Prefer {
-			trip.avoid = trip.Prefer // the proxy is retrying
+		if trip.Prefer = a.addressIn(pool, trip.Prefer); trip.Replica != "" { // this is another try
+			trip.failed = append(trip.failed, trip.Replica)
 		}
 	}
 	chosen := a.choose(pool, trip, r, w)
-	if chosen != nil {
+	if trip.Replica = ""; chosen != nil {
 		if trip.Replica = chosen.Dial; trip.BeforeSend != nil {
 			trip.BeforeSend()
 		}
@@ -71,7 +72,7 @@ func (a affinity) choose(pool reverseproxy.UpstreamPool, trip *Trip, r *http.Req
 	others := make(reverseproxy.UpstreamPool, 0, len(pool))
 	for _, candidate := range pool {
 		switch {
-		case candidate.Dial == trip.avoid:
+		case slices.Contains(trip.failed, candidate.Dial):
 		case candidate.Dial != trip.Prefer || !candidate.Healthy():
 			others = append(others, candidate)
 		case candidate.Full():
@@ -79,6 +80,9 @@ func (a affinity) choose(pool reverseproxy.UpstreamPool, trip *Trip, r *http.Req
 		default:
 			return candidate
 		}
+	}
+	if len(others) == 0 {
+		others = pool
 	}
 	return a.configured.Select(others, r, w)
 }

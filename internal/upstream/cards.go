@@ -38,7 +38,7 @@ func (p *Proxy) GetCard(ctx context.Context, path string, header http.Header, se
 	w := &cardWriter{card.Response{Header: http.Header{}}}
 	err = serve(&handler, w, caddyhttp.PrepareRequest(r, caddy.NewReplacer(), w, new(caddyhttp.Server)))
 	if failure, ok := errors.AsType[caddyhttp.HandlerError](err); ok {
-		if err = failure.Err; failure.StatusCode == http.StatusBadGateway {
+		if err = failure.Err; failure.StatusCode == http.StatusBadGateway && !isDialError(err) {
 			err = outbound.Explain(err)
 		}
 	}

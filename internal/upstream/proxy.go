@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
+	"slices"
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
@@ -72,7 +73,7 @@ type Trip struct {
 	// BeforeSend, if set, runs each time that Replica has been chosen.
 	BeforeSend func()
 
-	avoid string // a replica that could not be dialled
+	failed []string // the replicas that were chosen before Replica
 }
 
 // Header is a header with a canonical name.
@@ -97,8 +98,7 @@ func (p *Proxy) Serve(w http.ResponseWriter, r *http.Request) error {
 	err := serve(&p.calls, w, r)
 	// Without health checks, a failed dial is the only sign that a replica is
 	// gone. Nothing was sent, so trying another is safe.
-	if trip := tripOf(r); err != nil && trip.Prefer != "" && trip.avoid == "" && p.Replicated() && isDialError(err) {
-		trip.avoid = trip.Replica
+	for trip := tripOf(r); err != nil && trip.Prefer != "" && trip.Replica != "" && p.Replicated() && isDialError(err) && !slices.Contains(trip.failed, trip.Replica); {
 		err = serve(&p.calls, w, r)
 	}
 	return err

@@ -14,6 +14,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/caddyserver/caddy/v2"
@@ -106,6 +107,9 @@ var locationKey = []byte(rand.Text())
 // Provision reads the settings without connecting. Its errors never quote the
 // URL, which may hold a password.
 func (b *Backend) Provision(caddy.Context) error {
+	if strings.ContainsAny(b.KeyPrefix, "{}") { // taken as text, a placeholder would make two fleets one
+		return errors.New("key_prefix takes no placeholder or other braces; a Caddyfile can use {$NAME}")
+	}
 	text, err1 := secret.Template(b.URL).Resolve()
 	password, err2 := secret.Template(b.Password).Resolve()
 	if err := errors.Join(err1, err2); err != nil {

@@ -68,6 +68,7 @@ func (s Source) fetch(ctx context.Context, last forms) (forms, *fetchError) {
 		secrets = append(secrets, upstream.Header{Name: http.CanonicalHeaderKey(name), Values: []string{value}})
 	}
 
+	defer s.Proxy.EndCardSearch()
 	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
 	defer cancel()
 	result := card.Search(ctx, s.getter(wire.V1, last.current, secrets), s.BasePath, s.Path)

@@ -16,13 +16,15 @@ type idleCloser struct {
 	mu       sync.Mutex
 	requests int
 	retired  bool
+	called   bool // there was a call since the last search for the card
 }
 
 // hold keeps the connections until release.
-func (c *idleCloser) hold() {
+func (c *idleCloser) hold(forCall bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.requests++
+	c.called = c.called || forCall
 }
 
 func (c *idleCloser) release() {
@@ -40,7 +42,25 @@ func (c *idleCloser) retire() {
 }
 
 func (c *idleCloser) closeIfDue() {
-	if standard, ok := c.transport.(*reverseproxy.HTTPTransport); ok && c.retired && c.requests == 0 {
+	if c.retired && c.requests == 0 {
+		c.close()
+	}
+}
+
+func (c *idleCloser) close() {
+	if standard, ok := c.transport.(*reverseproxy.HTTPTransport); ok {
 		standard.Transport.CloseIdleConnections()
 	}
+}
+
+// EndCardSearch closes the connections of an agent that nobody calls. Card
+// fetches alone would keep one open to each of thousands of agents.
+func (p *Proxy) EndCardSearch() {
+	c := &p.idle
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.called && c.requests == 0 {
+		c.close()
+	}
+	c.called = false
 }

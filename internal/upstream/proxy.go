@@ -93,7 +93,7 @@ func WithTrip(ctx context.Context, trip *Trip) context.Context {
 
 // Serve sends r to the agent and copies the reply to w.
 func (p *Proxy) Serve(w http.ResponseWriter, r *http.Request) error {
-	p.idle.hold()
+	p.idle.hold(true)
 	defer p.idle.release()
 	err := serve(&p.calls, w, r)
 	// Without health checks, a failed dial is the only sign that a replica is

@@ -17,6 +17,9 @@ func init() {
 	httpcaddyfile.RegisterGlobalOption("a2a", parseApp)
 	httpcaddyfile.RegisterHandlerDirective("a2a", parseHandler)
 	httpcaddyfile.RegisterDirectiveOrder("a2a", httpcaddyfile.Before, "respond")
+	// After a2a, so that a console for the whole site cannot hide the gateway.
+	httpcaddyfile.RegisterHandlerDirective("a2a_admin", parseConsole)
+	httpcaddyfile.RegisterDirectiveOrder("a2a_admin", httpcaddyfile.Before, "respond")
 }
 
 // parseApp reads the global option:

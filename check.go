@@ -53,15 +53,19 @@ func origin(publicURL string) (string, error) {
 
 var prefixPattern = regexp.MustCompile(`^(/[A-Za-z0-9_~-][A-Za-z0-9._~-]*)*/?$`)
 
+func checkPrefix(prefix string) error {
+	if !prefixPattern.MatchString(prefix) {
+		return fmt.Errorf("prefix %q must be a plain path that starts with /", prefix)
+	}
+	return nil
+}
+
 // checkGateway checks the settings that only the gateway has, as far as they are set.
 func (h *Handler) checkGateway() error {
-	errs := []error{checkChoice("discovery", h.Discovery, "public", "private")}
+	errs := []error{checkPrefix(h.Prefix), checkChoice("discovery", h.Discovery, "public", "private")}
 	if h.PublicURL != "" && !strings.Contains(h.PublicURL, "{") {
 		_, err := origin(h.PublicURL)
 		errs = append(errs, err)
-	}
-	if !prefixPattern.MatchString(h.Prefix) {
-		errs = append(errs, fmt.Errorf("prefix %q must be a plain path that starts with /", h.Prefix))
 	}
 	if h.MaxBody < 0 || h.MaxReply < 0 || h.MaxBuffered < 0 || h.MaxStreams < 0 || h.Heartbeat < 0 {
 		errs = append(errs, errors.New("max_body, max_reply, max_buffered, max_streams and heartbeat must be positive"))

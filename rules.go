@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/caddya2a/caddy-a2a/internal/admin"
 	"github.com/caddya2a/caddy-a2a/internal/handlers"
 	"github.com/caddya2a/caddy-a2a/internal/wire"
 )
@@ -29,6 +30,7 @@ var (
 
 // fixedValues are all that these placeholders can be.
 var fixedValues = map[string][]string{
+	"action":  admin.Actions(),
 	"binding": {string(wire.JSONRPC), string(wire.REST), string(wire.GRPC)},
 	"version": {string(wire.V1), string(wire.V03)},
 }

@@ -8,7 +8,6 @@ import (
 	"github.com/caddya2a/caddy-a2a/internal/cardcache"
 	"github.com/caddya2a/caddy-a2a/internal/fleet"
 	"github.com/caddya2a/caddy-a2a/internal/ledger"
-	"github.com/caddya2a/caddy-a2a/internal/telemetry"
 	"github.com/caddya2a/caddy-a2a/internal/wire"
 )
 
@@ -35,8 +34,8 @@ type Status struct {
 
 	// Calls counts those that have ended, by outcome, since this process first
 	// offered the agent.
-	Calls       map[telemetry.Outcome]int64 `json:"calls,omitempty"`
-	OpenStreams int64                       `json:"openStreams"`
+	Calls       map[string]int64 `json:"calls,omitempty"`
+	OpenStreams int64            `json:"openStreams"`
 }
 
 // CardStatus describes the card that was last fetched.

@@ -21,13 +21,13 @@ func (endpoint) CaddyModule() caddy.ModuleInfo {
 
 func (endpoint) Routes() []caddy.AdminRoute {
 	mux := http.NewServeMux()
-	Mount(mux, func(r *http.Request, _ Permission) (*Request, error) {
+	Mount(mux, func(_ http.ResponseWriter, r *http.Request, _ Action, then func(*Request)) {
 		log := caddy.Log().Named("admin.api.a2a")
 		running := fleet.Running()
 		if running == nil { // a config without a gateway has no agents, and can still read a card
 			running = fleet.New(nil, log)
 		}
-		return &Request{r, running, log.With(zap.String("by", "the admin endpoint"), zap.String("remote_addr", r.RemoteAddr))}, nil
+		then(&Request{r, running, log.With(zap.String("by", "the admin endpoint"), zap.String("remote_addr", r.RemoteAddr))})
 	})
 	handler := caddy.AdminHandlerFunc(func(w http.ResponseWriter, r *http.Request) error {
 		mux.ServeHTTP(w, r)

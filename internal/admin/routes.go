@@ -14,37 +14,27 @@ import (
 	"github.com/caddya2a/caddy-a2a/internal/ledger"
 )
 
-// Permission is what a caller needs for a route, where callers are told apart.
-type Permission string
-
-// The permissions. None implies another.
-const (
-	Read   Permission = "a2a.read"
-	Create Permission = "a2a.create"
-	Admin  Permission = "a2a.admin"
-)
-
 const agentPath = "/a2a/agents/{namespace}/{name}"
 
 var routes = []struct {
 	pattern string
-	needs   Permission
+	action  Action
 	// answer returns what to send as JSON, or an http.Handler that sends it.
 	answer func(*Request) (any, error)
 }{
-	{"GET /a2a/agents", Read, listAgents},
-	{"GET " + agentPath, Read, showAgent},
-	{"POST " + agentPath + "/refresh", Create, refreshAgent},
-	{"GET " + agentPath + "/tasks/{id}/owner", Admin, showOwner(ledger.Task)},
-	{"PUT " + agentPath + "/tasks/{id}/owner", Admin, assignOwner(ledger.Task)},
-	{"DELETE " + agentPath + "/tasks/{id}/owner", Admin, releaseOwner(ledger.Task)},
-	{"GET " + agentPath + "/contexts/{id}/owner", Admin, showOwner(ledger.Context)},
-	{"PUT " + agentPath + "/contexts/{id}/owner", Admin, assignOwner(ledger.Context)},
-	{"DELETE " + agentPath + "/contexts/{id}/owner", Admin, releaseOwner(ledger.Context)},
-	{"GET " + OwnersPath, Admin, exportOwners},
-	{"POST " + OwnersPath, Admin, importOwners},
-	{"POST /a2a/fetch-card", Create, fetchCard},
-	{"POST /v1/a2a/fetch-card", Create, fetchCard},
+	{"GET /a2a/agents", View, listAgents},
+	{"GET " + agentPath, View, showAgent},
+	{"POST " + agentPath + "/refresh", Refresh, refreshAgent},
+	{"GET " + agentPath + "/tasks/{id}/owner", ShowOwner, showOwner(ledger.Task)},
+	{"PUT " + agentPath + "/tasks/{id}/owner", ChangeOwner, assignOwner(ledger.Task)},
+	{"DELETE " + agentPath + "/tasks/{id}/owner", ChangeOwner, releaseOwner(ledger.Task)},
+	{"GET " + agentPath + "/contexts/{id}/owner", ShowOwner, showOwner(ledger.Context)},
+	{"PUT " + agentPath + "/contexts/{id}/owner", ChangeOwner, assignOwner(ledger.Context)},
+	{"DELETE " + agentPath + "/contexts/{id}/owner", ChangeOwner, releaseOwner(ledger.Context)},
+	{"GET " + OwnersPath, ExportOwners, exportOwners},
+	{"POST " + OwnersPath, ImportOwners, importOwners},
+	{"POST /a2a/fetch-card", FetchCard, fetchCard},
+	{"POST /v1/a2a/fetch-card", FetchCard, fetchCard},
 }
 
 // Request is a request with what it may act on, and who sent it.
@@ -73,23 +63,23 @@ func invalid(field, format string, args ...any) *Error {
 	return &Error{Status: http.StatusUnprocessableEntity, Message: field + ": " + fmt.Sprintf(format, args...), Field: field}
 }
 
-// Mount adds the API's routes to mux. admit returns the Request for a sender
-// who has the permission.
-func Mount(mux *http.ServeMux, admit func(*http.Request, Permission) (*Request, error)) {
+// A Guard runs then if the sender may take the action, and otherwise answers.
+type Guard func(w http.ResponseWriter, r *http.Request, action Action, then func(*Request))
+
+// Mount adds the API's routes to mux.
+func Mount(mux *http.ServeMux, guard Guard) {
 	for _, route := range routes {
 		mux.HandleFunc(route.pattern, func(w http.ResponseWriter, r *http.Request) {
-			var answer any
-			request, err := admit(r, route.needs)
-			if err == nil {
-				answer, err = route.answer(request)
-			}
-			if err != nil {
-				WriteError(w, err)
-			} else if stream, ok := answer.(http.Handler); ok {
-				stream.ServeHTTP(w, r)
-			} else {
-				writeJSON(w, http.StatusOK, answer)
-			}
+			guard(w, r, route.action, func(request *Request) {
+				answer, err := route.answer(request)
+				if err != nil {
+					WriteError(w, err)
+				} else if stream, ok := answer.(http.Handler); ok {
+					stream.ServeHTTP(w, r)
+				} else {
+					writeJSON(w, http.StatusOK, answer)
+				}
+			})
 		})
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"sync"
 	"unicode/utf8"
 
 	"github.com/caddya2a/caddy-a2a/internal/jsonobj"
@@ -36,6 +37,7 @@ type Card struct {
 	AsksForAuth bool
 
 	members jsonobj.Object
+	index   func() index // built for the first search
 }
 
 // Skill is what people and peers search a card by.
@@ -89,6 +91,7 @@ func Parse(raw []byte) (*Card, error) {
 		return nil, errors.New(`it has neither "skills" nor an endpoint`)
 	}
 	c.readSkills()
+	c.index = sync.OnceValue(c.buildIndex)
 	c.Signed = c.hasAny("signatures")
 	c.AsksForAuth = c.hasAny("securitySchemes", "securityRequirements", "security")
 	return c, nil

@@ -74,10 +74,10 @@ func (p *Presence) CountCall(outcome telemetry.Outcome) {
 }
 
 // Calls returns how many calls have ended in each way, and the open streams.
-func (p *Presence) Calls() (ended map[telemetry.Outcome]int64, openStreams int64) {
-	ended = map[telemetry.Outcome]int64{}
+func (p *Presence) Calls() (ended map[string]int64, openStreams int64) {
+	ended = map[string]int64{}
 	for i, outcome := range telemetry.Outcomes {
-		ended[outcome] = p.outcomes[i].Load()
+		ended[string(outcome)] = p.outcomes[i].Load()
 	}
 	return ended, p.streams.Load()
 }

@@ -38,7 +38,15 @@ type catalogCache struct {
 func (g *Gateway) serveCatalog(w http.ResponseWriter, r *http.Request) {
 	g.discover(w, r, nil, g.Door, func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Add("Link", `<`+catalogPath+`>; rel="api-catalog"`)
-		g.wholeCatalog().serve(w, r)
+		switch query, err := card.ParseQuery(r.URL.RawQuery); {
+		case err != nil:
+			allowAnyOrigin(w.Header())
+			wire.NewCall(wire.REST, wire.Head{}).WriteError(w, wire.InvalidParams.Errorf("%v", err))
+		case query.Empty():
+			g.wholeCatalog().serve(w, r)
+		default:
+			g.buildCatalog(query).serve(w, r)
+		}
 	})
 }
 
@@ -46,16 +54,16 @@ func (g *Gateway) wholeCatalog() document {
 	g.catalog.Lock()
 	defer g.catalog.Unlock()
 	if epoch := cardcache.Epoch(); g.catalog.doc.body == nil || g.catalog.epoch != epoch {
-		g.catalog.epoch, g.catalog.doc = epoch, g.buildCatalog()
+		g.catalog.epoch, g.catalog.doc = epoch, g.buildCatalog(card.Query{})
 	}
 	return g.catalog.doc
 }
 
-func (g *Gateway) buildCatalog() document {
+func (g *Gateway) buildCatalog(query card.Query) document {
 	linkset := []linkContext{{Anchor: g.PublicURL + catalogPath, Items: []link{}}}
 	for _, agent := range g.Agents {
 		snapshot := agent.Cards.Snapshot()
-		if agent.Unlisted || !snapshot.Serves() {
+		if agent.Unlisted || !snapshot.Serves() || !query.Matches(agent.Name, snapshot.Card) {
 			continue
 		}
 		// Only with the slash do all the official clients find the card.

@@ -1,0 +1,127 @@
+package caddya2a
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+
+	"github.com/caddyserver/caddy/v2"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+
+	"github.com/caddya2a/caddy-a2a/internal/admin"
+	"github.com/caddya2a/caddy-a2a/internal/console"
+	"github.com/caddya2a/caddy-a2a/internal/door"
+)
+
+func init() {
+	caddy.RegisterModule(Console{})
+}
+
+// Console serves the management API and a web console on an ordinary site, for
+// people who must not have Caddy's admin endpoint. It never changes the config.
+type Console struct {
+	// The path below which it answers. Other requests go to the next handler.
+	// Default: /, the whole site.
+	Prefix string `json:"prefix,omitempty"`
+
+	// Routes that authenticate the caller, run in order. Required.
+	Authenticate caddyhttp.RouteList `json:"authenticate,omitempty"`
+
+	// Who the caller is. Default: {http.auth.user.id}.
+	Principal *Principal `json:"principal,omitempty"`
+
+	// Routes that may deny a request that the caller has the permission for.
+	// They have {http.a2a.principal} and {http.a2a.action}.
+	Policy caddyhttp.RouteList `json:"policy,omitempty"`
+
+	// Permissions besides those in the scopes of the caller's token.
+	Allow []Grant `json:"allow,omitempty"`
+
+	console *console.Console
+}
+
+// Grant gives permissions to a principal.
+type Grant struct {
+	// The principal's text, or * for every authenticated caller.
+	Principal string `json:"principal,omitempty"`
+
+	// Any of a2a.read (viewing), a2a.create (fetch-card and refresh) and
+	// a2a.admin (ownership). None implies another.
+	Permissions []string `json:"permissions,omitempty"`
+}
+
+// CaddyModule returns the Caddy module information.
+func (Console) CaddyModule() caddy.ModuleInfo {
+	return caddy.ModuleInfo{ID: "http.handlers.a2a_admin", New: func() caddy.Module { return new(Console) }}
+}
+
+var errOpenConsole = errors.New("a2a_admin needs an `authenticate` block: it shows every agent's upstream, and can hand out any task")
+
+// check checks the settings as far as they are set.
+func (c *Console) check() error {
+	errs := []error{checkPrefix(c.Prefix), checkConsoleRules(c.Authenticate, c.Policy)}
+	if c.Principal != nil {
+		errs = append(errs, door.CheckPrincipal(c.Principal.Values, true, c.Principal.Trusted))
+	}
+	for _, grant := range c.Allow {
+		if err := door.CheckPrincipalText(grant.Principal); err != nil {
+			errs = append(errs, fmt.Errorf("allow: the principal: %w", err))
+		}
+		for _, permission := range grant.Permissions {
+			errs = append(errs, checkChoice("a permission", permission, admin.Read, admin.Create, admin.Admin))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func checkConsoleRules(authenticate, policy caddyhttp.RouteList) error {
+	return errors.Join(
+		checkRules("authenticate", routesText(authenticate), []string{"action"}),
+		checkRules("policy", routesText(policy), console.Placeholders))
+}
+
+// Provision checks the config and sets the console up.
+func (c *Console) Provision(ctx caddy.Context) error {
+	if len(c.Authenticate) == 0 {
+		return errOpenConsole
+	}
+	if err := errors.Join(c.check(), checkConsoleRules(withInvoked(ctx, c.Authenticate), withInvoked(ctx, c.Policy))); err != nil {
+		return err
+	}
+	app, err := ctx.App("a2a")
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(c.Authenticate.Provision(ctx), c.Policy.Provision(ctx)); err != nil {
+		return err
+	}
+	allow := map[string][]admin.Permission{}
+	for _, grant := range c.Allow {
+		for _, permission := range grant.Permissions {
+			allow[grant.Principal] = append(allow[grant.Principal], admin.Permission(permission))
+		}
+	}
+	c.console = console.New(console.Config{
+		Prefix: strings.TrimSuffix(c.Prefix, "/"),
+		Door:   newDoor(Settings{Authenticate: c.Authenticate, Principal: c.Principal}),
+		Policy: c.Policy,
+		Allow:  allow,
+		Fleet:  app.(*App).fleet,
+		Log:    ctx.Logger(),
+	})
+	return nil
+}
+
+// ServeHTTP answers requests below the prefix, and passes all others on.
+func (c *Console) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyhttp.Handler) error {
+	if c.console.Serve(w, r) {
+		return nil
+	}
+	return next.ServeHTTP(w, r)
+}
+
+var (
+	_ caddy.Provisioner           = (*Console)(nil)
+	_ caddyhttp.MiddlewareHandler = (*Console)(nil)
+)

@@ -1,0 +1,48 @@
+package admin
+
+import (
+	"maps"
+	"slices"
+)
+
+// Permission is what a caller needs for an action, where callers are told apart.
+type Permission string
+
+// The permissions. None implies another.
+const (
+	Read   Permission = "a2a.read"
+	Create Permission = "a2a.create"
+	Admin  Permission = "a2a.admin"
+)
+
+// Action is what a request does, by the API or by a page. Policies match on it.
+type Action string
+
+// The actions.
+const (
+	View         Action = "view"
+	Refresh      Action = "refresh"
+	OpenImport   Action = "open_import"
+	FetchCard    Action = "fetch_card"
+	ShowOwner    Action = "show_owner"
+	ChangeOwner  Action = "change_owner"
+	ExportOwners Action = "export_owners"
+	ImportOwners Action = "import_owners"
+)
+
+var permissions = map[Action]Permission{
+	View:    Read,
+	Refresh: Create, OpenImport: Create, FetchCard: Create,
+	ShowOwner: Admin, ChangeOwner: Admin, ExportOwners: Admin, ImportOwners: Admin,
+}
+
+// Needs returns the permission for the action.
+func (a Action) Needs() Permission { return permissions[a] }
+
+// Actions returns the names of all actions.
+func Actions() (names []string) {
+	for _, action := range slices.Sorted(maps.Keys(permissions)) {
+		names = append(names, string(action))
+	}
+	return names
+}

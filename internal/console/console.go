@@ -1,0 +1,185 @@
+// Package console serves the management API and its web pages on an ordinary
+// site, to callers who are authenticated and have the permission.
+package console
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/caddyserver/caddy/v2"
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+	"go.uber.org/zap"
+
+	"github.com/caddya2a/caddy-a2a/internal/admin"
+	"github.com/caddya2a/caddy-a2a/internal/door"
+	"github.com/caddya2a/caddy-a2a/internal/fleet"
+	"github.com/caddya2a/caddy-a2a/internal/oidc"
+)
+
+// Everybody stands, in Config.Allow, for each caller who has a principal.
+const Everybody = "*"
+
+// The placeholders of a console's policy.
+const (
+	actionPlaceholder    = "http.a2a.action"
+	principalPlaceholder = "http.a2a.principal"
+)
+
+// Placeholders are their names without the prefix.
+var Placeholders = []string{"action", "principal"}
+
+// Config is a console's settings, checked and provisioned.
+type Config struct {
+	// Prefix is empty or a path without a final slash.
+	Prefix string
+	Door   *door.Door
+	Policy caddyhttp.RouteList
+	// Allow has permissions by principal, besides those in a token's scopes.
+	Allow map[string][]admin.Permission
+	Fleet *fleet.Fleet
+	Log   *zap.Logger
+}
+
+// Console serves one a2a_admin handler's requests.
+type Console struct {
+	Config
+	mux *http.ServeMux
+}
+
+// New returns the console for a config.
+func New(config Config) *Console {
+	c := &Console{Config: config, mux: http.NewServeMux()}
+	admin.Mount(c.mux, c.guard)
+	for _, p := range pages {
+		c.mux.HandleFunc(p.pattern, func(w http.ResponseWriter, r *http.Request) {
+			c.guard(w, r, p.action, func(request *admin.Request) {
+				if err := p.serve(&visit{request, w, c}); err != nil {
+					c.fail(w, r, err)
+				}
+			})
+		})
+	}
+	return c
+}
+
+// Serve answers r if it is below the prefix, and otherwise leaves it untouched.
+func (c *Console) Serve(w http.ResponseWriter, r *http.Request) (served bool) {
+	below, ok := strings.CutPrefix(r.URL.EscapedPath(), c.Prefix)
+	if !ok || below != "" && below[0] != '/' {
+		return false
+	}
+	// Links are relative, so that they also hold behind handle_path. For that,
+	// the first page's URL must end in a slash.
+	if original := r.Context().Value(caddyhttp.OriginalRequestCtxKey).(http.Request).URL.EscapedPath(); len(below) <= 1 && !strings.HasSuffix(original, "/") {
+		w.Header().Set("Location", "./"+path.Base(original)+"/")
+		w.WriteHeader(http.StatusFound)
+		return true
+	}
+	http.StripPrefix(c.Prefix, http.HandlerFunc(c.route)).ServeHTTP(w, r)
+	return true
+}
+
+func (c *Console) route(w http.ResponseWriter, r *http.Request) {
+	setSecurityHeaders(w.Header())
+	if isCrossSite(r) {
+		c.fail(w, r, &admin.Error{Status: http.StatusForbidden, Message: "requests that come from another site are refused"})
+		return
+	}
+	// The mux would answer these by itself: before authentication, and with a
+	// redirect that leaves the prefix.
+	if _, pattern := c.mux.Handler(r); pattern == "" || path.Clean(r.URL.EscapedPath()) != r.URL.EscapedPath() {
+		c.authenticate(w, r, func(http.ResponseWriter, *http.Request, string) error {
+			return &admin.Error{Status: http.StatusNotFound, Message: "there is nothing here for " + r.Method}
+		})
+		return
+	}
+	c.mux.ServeHTTP(w, r)
+}
+
+var sameOrigin http.CrossOriginProtection
+
+// isCrossSite lets another site do nothing but link to a page, which single
+// sign-on needs for its way back.
+func isCrossSite(r *http.Request) bool {
+	if r.Method == http.MethodGet && !isAPI(r) && r.Header.Get("Sec-Fetch-Dest") == "document" {
+		return false
+	}
+	asUnsafe := *r
+	asUnsafe.Method = http.MethodPost // the check passes every GET
+	return sameOrigin.Check(&asUnsafe) != nil
+}
+
+func isAPI(r *http.Request) bool {
+	return strings.HasPrefix(r.URL.Path, "/a2a/") || strings.HasPrefix(r.URL.Path, "/v1/")
+}
+
+// authenticate gives directives a copy of the request as the client sent it,
+// less its body, so that they cannot change what is then done.
+func (c *Console) authenticate(w http.ResponseWriter, r *http.Request, then func(http.ResponseWriter, *http.Request, string) error) {
+	forDirectives := r.Clone(r.Context())
+	forDirectives.Body, forDirectives.ContentLength, forDirectives.TransferEncoding = http.NoBody, 0, nil
+	if forDirectives.URL.Path = c.Prefix + r.URL.Path; r.URL.RawPath != "" {
+		forDirectives.URL.RawPath = c.Prefix + r.URL.RawPath
+	}
+	forDirectives.Header.Del("Connection")
+	if err := c.Door.Admit(w, forDirectives, false, then); err != nil {
+		c.fail(w, r, err)
+	}
+}
+
+// guard runs then for a caller who is known, permitted, and passes the policy.
+func (c *Console) guard(w http.ResponseWriter, r *http.Request, action admin.Action, then func(*admin.Request)) {
+	repl := r.Context().Value(caddy.ReplacerCtxKey).(*caddy.Replacer)
+	repl.Set(actionPlaceholder, string(action))
+	c.authenticate(w, r, func(w http.ResponseWriter, authenticated *http.Request, principal string) error {
+		repl.Set(principalPlaceholder, principal)
+		if needs := action.Needs(); !c.permits(r, needs) {
+			return &admin.Error{Status: http.StatusForbidden, Message: fmt.Sprintf("%s lacks the permission %s, which comes from a token's scopes or from `allow`", principal, needs)}
+		}
+		return c.Policy.Compile(caddyhttp.HandlerFunc(func(http.ResponseWriter, *http.Request) error {
+			then(&admin.Request{Request: r, Fleet: c.Fleet, Log: c.Log.With(zap.String("by", principal), zap.String("remote_addr", r.RemoteAddr))})
+			return nil
+		})).ServeHTTP(w, authenticated)
+	})
+}
+
+// principalOf is empty until the caller is authenticated.
+func principalOf(r *http.Request) string {
+	principal, _ := r.Context().Value(caddy.ReplacerCtxKey).(*caddy.Replacer).GetString(principalPlaceholder)
+	return principal
+}
+
+func (c *Console) permits(r *http.Request, permission admin.Permission) bool {
+	principal := principalOf(r)
+	scopes, _ := r.Context().Value(caddy.ReplacerCtxKey).(*caddy.Replacer).GetString(oidc.ScopesPlaceholder)
+	return principal != "" && (slices.Contains(strings.Split(scopes, " "), string(permission)) ||
+		slices.Contains(c.Allow[principal], permission) || slices.Contains(c.Allow[Everybody], permission))
+}
+
+// fail answers with a refusal: as JSON on the API's paths, and else as a page.
+func (c *Console) fail(w http.ResponseWriter, r *http.Request, err error) {
+	refusal, ours := errors.AsType[*admin.Error](err)
+	denial, _ := errors.AsType[caddyhttp.HandlerError](err)
+	switch {
+	case ours:
+	case errors.Is(err, door.ErrNoPrincipal):
+		refusal = &admin.Error{Status: http.StatusUnauthorized, Message: c.Door.Explain()}
+	case denial.StatusCode >= http.StatusBadRequest && denial.StatusCode < http.StatusInternalServerError:
+		refusal = &admin.Error{Status: denial.StatusCode, Message: http.StatusText(denial.StatusCode)}
+		if denial.Err != nil {
+			refusal.Message = denial.Err.Error()
+		}
+	default: // a fault's text may name an internal address
+		c.Log.Error("request failed", zap.Error(err))
+		refusal = &admin.Error{Status: max(denial.StatusCode, http.StatusInternalServerError), Message: "the request failed: the gateway's log says why"}
+	}
+	if isAPI(r) {
+		admin.WriteError(w, refusal)
+	} else {
+		c.render(w, r, refusal.Status, "error", http.StatusText(refusal.Status), refusal)
+	}
+}

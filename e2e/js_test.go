@@ -29,15 +29,23 @@ const (
 	jsSDK03 jsSDK = "0.3"
 )
 
+// requireNode returns the path of node, once the packages in js/ are installed.
+func requireNode(t testing.TB) string {
+	t.Helper()
+	node := requireTool(t, "node")
+	for _, name := range []string{"@a2a-js/sdk", "playwright-core"} {
+		if _, err := os.Stat("js/node_modules/" + name); err != nil {
+			skipUnlessCI(t, name+" is not installed: run `npm ci --prefix e2e/js`")
+		}
+	}
+	return node
+}
+
 // startNode runs a server in js/ until the test ends, and returns its URL.
 func startNode(t testing.TB, script string, args ...string) string {
 	t.Helper()
-	node := requireTool(t, "node")
-	if _, err := os.Stat("js/node_modules/@a2a-js/sdk"); err != nil {
-		skipUnlessCI(t, "the JavaScript SDK is not installed: run `npm ci --prefix e2e/js`")
-	}
 	var output syncBuffer
-	cmd := exec.Command(node, append([]string{"js/" + script}, args...)...)
+	cmd := exec.Command(requireNode(t), append([]string{"js/" + script}, args...)...)
 	cmd.Stderr = &output
 	_, err := cmd.StdinPipe() // the script exits when this closes, however the test process ends
 	check(t, err)

@@ -22,6 +22,7 @@ import (
 const (
 	password    = "demo" // of both users in the Caddyfile
 	catalogPath = "/.well-known/api-catalog"
+	consolePath = "/console/"
 	sparePath   = "/id/a2a/namespaces/demo/agents/spare"
 	tourTimeout = 2 * time.Minute
 )
@@ -40,6 +41,7 @@ func (s *stage) tour(ctx context.Context) error {
 		{"Events arrive as the agent sends them", s.showStream},
 		{"A task belongs to the user who started it", s.showOwnership},
 		{"The admin API adds and removes an agent", s.showAdmin},
+		{"The console shows every agent", s.showConsole},
 	} {
 		fmt.Printf("\n%d. %s\n", i+1, step.title)
 		if err := step.run(ctx); err != nil {
@@ -201,6 +203,17 @@ func (s *stage) showAdmin(ctx context.Context) error {
 		return err
 	}
 	return s.showCatalog(ctx, "echo", "verbatim")
+}
+
+func (s *stage) showConsole(ctx context.Context) error {
+	page, err := request(ctx, http.MethodGet, strings.Replace(s.gatewayURL, "//", "//owner:"+password+"@", 1)+consolePath, "")
+	if err == nil && !bytes.Contains(page, []byte("demo/verbatim")) {
+		err = errors.New("its first page lacks demo/verbatim")
+	}
+	if err == nil {
+		say("Open %s%s as owner, with the password %s. There is an agent to import at %s", s.gatewayURL, consolePath, password, loopbackURL(s.spare.port))
+	}
+	return err
 }
 
 func (s *stage) suggestCommands() {

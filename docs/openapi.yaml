@@ -1,0 +1,324 @@
+openapi: 3.1.0
+info:
+  title: caddy-a2a management API
+  version: "1"
+  license: { name: Apache-2.0, identifier: Apache-2.0 }
+  description: |
+    Served on Caddy's admin endpoint, where every caller may do everything, and
+    below the prefix of an `a2a_admin` site. There, a caller needs the
+    operation's `x-permission`, from a token's scopes or from `allow`, and gets
+    401 without an identity and 403 without the permission.
+servers:
+  - url: http://localhost:2019
+security:
+  - {}
+  - bearer: []
+
+paths:
+  /a2a/agents:
+    get:
+      operationId: listAgents
+      summary: Every agent's status, by name
+      x-permission: a2a.read
+      responses:
+        "200":
+          description: The agents
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [agents]
+                properties:
+                  agents: { type: array, items: { $ref: "#/components/schemas/Status" } }
+        default: { $ref: "#/components/responses/Error" }
+
+  /a2a/agents/{namespace}/{name}:
+    parameters: [{ $ref: "#/components/parameters/namespace" }, { $ref: "#/components/parameters/name" }]
+    get:
+      operationId: getAgent
+      summary: One agent's status
+      x-permission: a2a.read
+      responses:
+        "200": { $ref: "#/components/responses/Status" }
+        default: { $ref: "#/components/responses/Error" }
+
+  /a2a/agents/{namespace}/{name}/refresh:
+    parameters: [{ $ref: "#/components/parameters/namespace" }, { $ref: "#/components/parameters/name" }]
+    post:
+      operationId: refreshAgent
+      summary: Fetch the card now
+      description: A failed fetch is a 200 whose status says why. A disabled agent is 409.
+      x-permission: a2a.create
+      responses:
+        "200": { $ref: "#/components/responses/Status" }
+        default: { $ref: "#/components/responses/Error" }
+
+  /a2a/agents/{namespace}/{name}/{kind}/{id}/owner:
+    parameters:
+      - { $ref: "#/components/parameters/namespace" }
+      - { $ref: "#/components/parameters/name" }
+      - { name: kind, in: path, required: true, schema: { type: string, enum: [tasks, contexts] } }
+      - { name: id, in: path, required: true, schema: { type: string } }
+    get:
+      operationId: getOwner
+      summary: Look up an owner
+      description: 404 if nobody owns the id.
+      x-permission: a2a.admin
+      responses:
+        "200": { $ref: "#/components/responses/Owner" }
+        default: { $ref: "#/components/responses/Error" }
+    put:
+      operationId: assignOwner
+      summary: Assign an owner
+      x-permission: a2a.admin
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [principal]
+              additionalProperties: false
+              properties:
+                principal: { type: string, maxLength: 4096, description: As in X-A2A-Principal }
+      responses:
+        "200": { $ref: "#/components/responses/Owner" }
+        default: { $ref: "#/components/responses/Error" }
+    delete:
+      operationId: releaseOwner
+      summary: Delete the record, and return it
+      x-permission: a2a.admin
+      responses:
+        "200": { $ref: "#/components/responses/Owner" }
+        default: { $ref: "#/components/responses/Error" }
+
+  /a2a/owners:
+    get:
+      operationId: exportOwners
+      summary: Every task's and context's record, one to a line
+      description: If the export fails part of the way, the connection is cut.
+      x-permission: a2a.admin
+      responses:
+        "200":
+          description: JSON Lines
+          content:
+            application/jsonl:
+              schema: { $ref: "#/components/schemas/Owner" }
+        default: { $ref: "#/components/responses/Error" }
+    post:
+      operationId: importOwners
+      summary: Import up to 1,000 records
+      x-permission: a2a.admin
+      parameters:
+        - { name: overwrite, in: query, schema: { type: boolean, default: false }, description: Replace another owner }
+      requestBody:
+        required: true
+        content:
+          application/jsonl:
+            schema: { $ref: "#/components/schemas/Owner" }
+      responses:
+        "200":
+          description: What became of the lines
+          content:
+            application/json:
+              schema: { $ref: "#/components/schemas/ImportResult" }
+        default: { $ref: "#/components/responses/Error" }
+
+  /a2a/fetch-card:
+    post:
+      operationId: fetchCard
+      summary: Read an agent's card and suggest its config
+      x-permission: a2a.create
+      requestBody: { $ref: "#/components/requestBodies/FetchCard" }
+      responses:
+        "200": { $ref: "#/components/responses/FetchCard" }
+        default: { $ref: "#/components/responses/Error" }
+
+  /v1/a2a/fetch-card:
+    post:
+      operationId: fetchCardV1
+      summary: The same as /a2a/fetch-card
+      x-permission: a2a.create
+      requestBody: { $ref: "#/components/requestBodies/FetchCard" }
+      responses:
+        "200": { $ref: "#/components/responses/FetchCard" }
+        default: { $ref: "#/components/responses/Error" }
+
+components:
+  securitySchemes:
+    bearer: { type: http, scheme: bearer, description: "Or whatever the site's `authenticate` block accepts" }
+
+  parameters:
+    namespace: { name: namespace, in: path, required: true, schema: { type: string } }
+    name: { name: name, in: path, required: true, schema: { type: string } }
+
+  requestBodies:
+    FetchCard:
+      required: true
+      content:
+        application/json:
+          schema: { $ref: "#/components/schemas/FetchCardRequest" }
+
+  responses:
+    Status:
+      description: The agent's status
+      content:
+        application/json:
+          schema: { $ref: "#/components/schemas/Status" }
+    Owner:
+      description: The record
+      content:
+        application/json:
+          schema: { $ref: "#/components/schemas/Owner" }
+    FetchCard:
+      description: The outcome, whatever it is
+      content:
+        application/json:
+          schema: { $ref: "#/components/schemas/FetchCardResult" }
+    Error:
+      description: 400 for a malformed body, 404, 409, 413, 422 for a wrong field or line, or 503 if the store is unavailable
+      content:
+        application/json:
+          schema: { $ref: "#/components/schemas/Error" }
+
+  schemas:
+    Error:
+      type: object
+      required: [error]
+      properties:
+        error: { type: string }
+        field: { type: string, description: The field that is wrong }
+
+    Status:
+      type: object
+      required: [agent, url, state, upstreams, default, unlisted, ownership, scope, openStreams]
+      properties:
+        agent: { type: string, description: namespace/name }
+        url: { type: string, description: The agent's URL at the gateway }
+        state: { type: string, enum: [published, stale, pending, withheld, disabled] }
+        reason: { type: string }
+        remedy: { type: string }
+        upstreams: { type: array, items: { type: string } }
+        default: { type: boolean }
+        unlisted: { type: boolean }
+        ownership: { type: string, enum: [enforce, observe, "off"] }
+        scope: { type: string }
+        card: { $ref: "#/components/schemas/CardStatus" }
+        interfaces: { type: array, items: { $ref: "#/components/schemas/Interface" } }
+        warnings: { type: array, items: { type: string } }
+        lastFetch: { type: string, format: date-time }
+        lastSuccess: { type: string, format: date-time }
+        lastChange: { $ref: "#/components/schemas/Change" }
+        calls:
+          type: object
+          additionalProperties: { type: integer }
+          description: "This process's calls by outcome: ok, agent_error, refused and aborted"
+        openStreams: { type: integer }
+
+    CardStatus:
+      type: object
+      description: The card that was last fetched. Its texts are its author's.
+      required: [name, signature]
+      properties:
+        name: { type: string }
+        description: { type: string }
+        skills: { type: array, items: { $ref: "#/components/schemas/Skill" } }
+        served: { type: string, enum: [verbatim, edited, re-signed], description: Absent while withheld }
+        signature: { type: string, enum: [unsigned, unchecked, verified, invalid] }
+        keyId: { type: string, description: The trusted key that verified it }
+
+    Skill:
+      type: object
+      required: [id, name]
+      properties:
+        id: { type: string }
+        name: { type: string }
+        description: { type: string }
+        tags: { type: array, items: { type: string } }
+
+    Interface:
+      type: object
+      required: [binding, version]
+      properties:
+        binding: { type: string, enum: [jsonrpc, rest, grpc] }
+        version: { type: string, enum: ["1.0", "0.3"] }
+        tenant: { type: string, description: The agent's own }
+        upstreamPath: { type: string }
+
+    Change:
+      type: object
+      required: [time, event]
+      properties:
+        time: { type: string, format: date-time }
+        event: { type: string, enum: [changed, withheld, restored] }
+        details: { type: array, items: { type: string } }
+
+    Owner:
+      type: object
+      required: [kind, scope, id, principal]
+      additionalProperties: false
+      properties:
+        kind: { type: string, enum: [task, context] }
+        scope: { type: string }
+        id: { type: string }
+        principal: { type: string }
+        lastUse: { type: string, format: date-time }
+        replica: { type: string }
+        trace: { type: string, contentEncoding: base64, description: Stands for the span that created it }
+
+    ImportResult:
+      type: object
+      required: [added, replaced, unchanged, conflicts, expired]
+      properties:
+        added: { type: integer }
+        replaced: { type: integer }
+        unchanged: { type: integer }
+        conflicts: { type: integer }
+        expired: { type: integer }
+        conflicting: { type: array, items: { $ref: "#/components/schemas/Owner" }, description: The first few lines in conflict }
+
+    FetchCardRequest:
+      type: object
+      required: [baseUrl]
+      additionalProperties: false
+      properties:
+        baseUrl: { type: string, maxLength: 2048 }
+        path: { type: string, maxLength: 2048, description: "Appended to baseUrl, and then the only URL tried" }
+        headers: { type: object, maxProperties: 20, additionalProperties: { type: string } }
+
+    FetchCardResult:
+      type: object
+      required: [found, outcome, warnings]
+      properties:
+        found: { type: boolean }
+        outcome: { type: string, enum: [found, no_card, auth_required, unreachable] }
+        authScheme: { type: string }
+        card: { type: object, description: In the 1.0 shape }
+        rawCard: { type: object, description: "As served, if that differs" }
+        detectedVersion: { type: string, enum: ["1.0", "0.3"] }
+        suggestedAgent: { $ref: "#/components/schemas/Suggestion" }
+        warnings: { type: array, items: { type: string } }
+
+    Suggestion:
+      type: object
+      required: [name, description, upstream, auth, json, caddyfile]
+      properties:
+        name: { type: string }
+        description: { type: string }
+        upstream: { type: string }
+        auth: { $ref: "#/components/schemas/Auth" }
+        env: { type: array, items: { type: string }, description: Environment variables that the config reads }
+        json: { type: object, description: The agent's config }
+        caddyfile: { type: string }
+
+    Auth:
+      type: object
+      required: [kind, scopes]
+      properties:
+        kind: { type: string, enum: [none, bearer, oauth2, openIdConnect, apiKey, basic, mutualTLS, unsupported] }
+        schemes: { type: array, items: { type: string } }
+        header: { type: string }
+        grant: { type: string }
+        urls: { type: object, additionalProperties: { type: string } }
+        scopes: { type: array, items: { type: string } }
+        mutualTls: { type: boolean }

@@ -232,3 +232,13 @@ func TestConsoleMistakesFailTheLoad(t *testing.T) {
 	asJSON := g.admin(http.MethodPost, "/config/apps/http/servers/srv0/routes", `{"handle":[{"handler":"a2a_admin"}]}`)
 	wantContains(t, "as JSON", asJSON.Body, "needs an `authenticate` block")
 }
+
+func TestConsoleIdentityCannotBeForged(t *testing.T) {
+	t.Parallel()
+	login := startScripted(t, "", func(w http.ResponseWriter, r *http.Request) { w.Header()["X-User"] = r.Header["Signed-In"] })
+	_, console := startConsole(t, "", nest("a2a_admin", nest("authenticate", nest("forward_auth "+login.Addr, "uri /", "copy_headers X-User")),
+		"principal {header.X-User}", "allow operator a2a.read"))
+	get(t, console+"/a2a/agents", header("Signed-In", "operator")).wantStatus(http.StatusOK)
+	get(t, console+"/a2a/agents", header("X-User", "operator")).wantStatus(http.StatusUnauthorized)
+	get(t, console+"/a2a/agents", header("Signed-In", "guest", "X-User", "operator")).wantStatus(http.StatusForbidden)
+}

@@ -118,10 +118,11 @@ func isAPI(r *http.Request) bool {
 }
 
 // authenticate gives directives a copy of the request as the client sent it,
-// less its body, so that they cannot change what is then done.
+// less its body, so that they cannot change what is then done. The header is
+// shared, because placeholders read the first request's.
 func (c *Console) authenticate(w http.ResponseWriter, r *http.Request, then func(http.ResponseWriter, *http.Request, string) error) {
-	forDirectives := r.Clone(r.Context())
-	forDirectives.Body, forDirectives.ContentLength, forDirectives.TransferEncoding = http.NoBody, 0, nil
+	forDirectives := new(*r)
+	forDirectives.URL, forDirectives.Body, forDirectives.ContentLength, forDirectives.TransferEncoding = new(*r.URL), http.NoBody, 0, nil
 	if forDirectives.URL.Path = c.Prefix + r.URL.Path; r.URL.RawPath != "" {
 		forDirectives.URL.RawPath = c.Prefix + r.URL.RawPath
 	}

@@ -37,6 +37,8 @@ var (
 		"ago":   humanize.Time,
 		"stamp": func(t time.Time) string { return t.UTC().Format(time.RFC3339) },
 		"count": func(n int) string { return humanize.Comma(int64(n)) },
+		"split": strings.Split,
+		"odd":   func(n int) bool { return n%2 == 1 },
 		"clip":  clip,
 		"lines": func(text string) int { return strings.Count(strings.TrimSpace(text), "\n") + 1 },
 		"json":  indentJSON,

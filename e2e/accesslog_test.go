@@ -104,7 +104,7 @@ func TestAccessLogAndMetricsSayWhyACallWasRefused(t *testing.T) {
 	echo, down := startAgent(t, exampleagent.Options{}), startAgent(t, exampleagent.Options{})
 	failing := startScripted(t, plainCard, func(w http.ResponseWriter, _ *http.Request) { http.Error(w, "trace", http.StatusInternalServerError) })
 	garbled := startScripted(t, plainCard, func(w http.ResponseWriter, _ *http.Request) { writeJSON(w, "garbled") })
-	scripted := func() *testAgent { return startScripted(t, plainCard, answerWithNewTasks) }
+	scripted := func() *testAgent { return startTaskMaker(t) }
 	g := startLogging(t, basicAuth+"max_body 4KiB\nmax_streams 1\n"+declare(echoAgent, echo)+
 		declare("demo/down", down)+declare("demo/failing", failing)+declare("demo/garbled", garbled)+declare("demo/pending", newAgent(t))+
 		declare("demo/denied", scripted(), nest("policy", "respond 403"))+

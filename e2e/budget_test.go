@@ -110,6 +110,14 @@ func (g *gateway) takeRoom(caller http.Header) *rawUpload {
 	return u
 }
 
+// keepRoom takes room, and sends all but the last byte, which earns two minutes.
+func (g *gateway) keepRoom(caller http.Header) *rawUpload {
+	g.t.Helper()
+	u := g.takeRoom(caller)
+	u.send(fullBody()[:budgetMaxBody-1])
+	return u
+}
+
 // send ignores errors: the gateway hangs up on a body that it refuses.
 func (u *rawUpload) send(part []byte) { _, _ = u.body.Write(part) }
 
@@ -222,11 +230,7 @@ func TestOneCallerGetsAShareAndSlowUploadsLoseTheirRoom(t *testing.T) {
 	lingering := g.beginUpload(owner, justCounted, "Linger: yes")
 	lingering.finish(fmt.Appendf(nil, "%-*s", justCounted, rpcBody("SendMessage", sendParams("hello"))))
 
-	// A share is two bodies. What these have sent earns them two minutes.
-	holders := []*rawUpload{g.takeRoom(greedy), g.takeRoom(greedy)}
-	for _, u := range holders {
-		u.send(body[:len(body)-1])
-	}
+	holders := []*rawUpload{g.keepRoom(greedy), g.keepRoom(greedy)} // a share is two bodies
 	beyondTheShare := g.askForRoom(greedy)
 	stalled, trickling := g.takeRoom(slow), g.takeRoom(slow)
 	go func() {
@@ -254,32 +258,33 @@ func TestOneCallerGetsAShareAndSlowUploadsLoseTheirRoom(t *testing.T) {
 func TestRoomIsCountedAcrossAReloadAndHTTP2DoesNotWaitForIt(t *testing.T) {
 	t.Parallel()
 	g := startBudgeted(t, 2*budgetMaxBody, discardAndStartTask)
-	transport := &http.Transport{Protocols: new(http.Protocols)}
-	transport.Protocols.SetUnencryptedHTTP2(true)
-	t.Cleanup(transport.CloseIdleConnections)
 	overHTTP2 := func(caller http.Header, body []byte, size int64) reply {
 		request := newRequest(t, http.MethodPost, g.base(echoAgent), string(body), v1, caller)
 		request.ContentLength = size
-		response, err := reloadTolerant{transport}.RoundTrip(request)
+		response, err := h2cClient.Do(request)
 		check(t, err)
 		defer func() { _ = response.Body.Close() }()
 		answer, err := io.ReadAll(response.Body)
 		check(t, err)
 		return reply{response.StatusCode, response.Header, string(answer), t}
 	}
-	holder := g.takeRoom(owner)
+	holder := g.keepRoom(owner)
 	config := g.admin(http.MethodGet, "/config/", "").Body
 	do(t, http.MethodPost, "http://"+g.AdminAddr+"/load", config, header("Cache-Control", "must-revalidate")).wantStatus(http.StatusOK)
 	g.noteReload()
 
 	overHTTP2(owner, fullBody(), budgetMaxBody).wantNoRoom()
 
-	// Had these waited, the earlier waiter would have given up before them.
 	overHTTP2(owner, []byte(rpcBody("SendMessage", sendParams("hello"))), -1).wantResult()
-	waiter := g.askForRoom(owner)
-	for _, size := range []int64{budgetMaxBody, -1} {
-		overHTTP2(owner, fullBody(), size).wantNoRoom()
+	sizes := []int64{budgetMaxBody, -1}
+	for _, size := range sizes {
 		overHTTP2(budgetCaller(0), fullBody(), size).wantResult()
+	}
+
+	// Had these waited, the earlier waiter would have given up before them.
+	waiter := g.askForRoom(owner)
+	for _, size := range sizes {
+		overHTTP2(owner, fullBody(), size).wantNoRoom()
 	}
 	check(t, holder.conn.Close())
 	waiter.answer(t).wantStatus(http.StatusContinue)
@@ -360,14 +365,22 @@ func TestTaskListsCountAgainstTheBudget(t *testing.T) {
 		}
 	}
 
-	holder, request := g.takeRoom(owner), []byte(rpcBody("ListTasks", "{}"))
-	list := g.beginUpload(owner, len(request))
-	list.finish(request)
+	holder, request := g.keepRoom(owner), []byte(rpcBody("ListTasks", "{}"))
 	answered := make(chan reply, 1)
-	go func() { answered <- list.answer(t) }()
-	eventually(t, "the agent's page", func() bool { return pagesServed.Load() == 1 })
-	rpc(t, g.base(echoAgent), "ListTasks", "{}", budgetCaller(0)).wantResult()
-	wantEqual(t, "answers while the caller's share is taken", len(answered), 0)
+	eventually(t, "a list that waits for its caller's share while another caller is served", func() bool {
+		list, before := g.beginUpload(owner, len(request)), pagesServed.Load()
+		list.finish(request)
+		go func() { answered <- list.answer(t) }()
+		eventually(t, "the agent's page", func() bool { return pagesServed.Load() > before })
+		rpc(t, g.base(echoAgent), "ListTasks", "{}", budgetCaller(0)).wantResult()
+		select {
+		case answer := <-answered: // the wait is limited, and a slow machine can use it up
+			answer.wantNoRoom()
+			return false
+		default:
+			return true
+		}
+	})
 
 	check(t, holder.conn.Close())
 	var first, second page

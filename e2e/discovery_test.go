@@ -11,7 +11,7 @@ import (
 
 func TestCatalogListsPublishedAgents(t *testing.T) {
 	t.Parallel()
-	up := func() *testAgent { return startScripted(t, plainCard, answerWithNewTasks) }
+	up := func() *testAgent { return startTaskMaker(t) }
 	disabled := up()
 	g := startGateway(t, basicAuth+declare("demo/one", up())+declare("team/two", up())+
 		declare("demo/unlisted", up(), "unlisted")+declare("demo/disabled", disabled, "disabled")+declare("demo/down", newAgent(t)))
@@ -87,7 +87,7 @@ func TestPublicURLAndPrefixShapeEveryURL(t *testing.T) {
 	g := newGateway(t)
 	g.PublicURL = "https://agents.example.com"
 	g.Site = "respond site 418"
-	g.start(basicAuth + "prefix /v2/agents" + declare(echoAgent, startScripted(t, plainCard, answerWithNewTasks)))
+	g.start(basicAuth + "prefix /v2/agents" + declare(echoAgent, startTaskMaker(t)))
 	const public = "https://agents.example.com/v2/agents/demo/echo"
 	local := g.URL + "/v2/agents/demo/echo"
 

@@ -37,7 +37,7 @@ func TestDriftIsLoggedAndEmitted(t *testing.T) {
 	t.Parallel()
 	g := newGateway(t)
 	g.Global = nest("events", "on * drift_recorder")
-	agent := startScripted(t, plainCard, answerWithNewTasks)
+	agent := startTaskMaker(t)
 	block := func(setting string) string {
 		return basicAuth + declare(echoAgent, agent, nest("card", "refresh 20ms", setting))
 	}

@@ -52,7 +52,7 @@ func TestExchangeIsCachedPerCallerTokenAndAgent(t *testing.T) {
 		<-release
 		answer(w, r)
 	})
-	agents := []*testAgent{startScripted(t, plainCard, answerWithNewTasks), startScripted(t, plainCard, answerWithNewTasks)}
+	agents := []*testAgent{startTaskMaker(t), startTaskMaker(t)}
 	g, block := startExchanging(t, issuer, service, agents...)
 	token := issuer.token("u", nil)
 
@@ -87,7 +87,7 @@ func TestExchangeIsCachedPerCallerTokenAndAgent(t *testing.T) {
 
 func TestExchangedTokenIsRenewed(t *testing.T) {
 	t.Parallel()
-	issuer, agent := startIssuer(t), startScripted(t, plainCard, answerWithNewTasks)
+	issuer, agent := startIssuer(t), startTaskMaker(t)
 	g, _ := startExchanging(t, issuer, startScripted(t, "", exchangeTokens(1)), agent)
 	token := bearer(issuer.token("u", nil))
 	g.sayHello("demo/0", token).wantResult()
@@ -99,7 +99,7 @@ func TestExchangedTokenIsRenewed(t *testing.T) {
 
 func TestFailedExchangeRefusesTheCall(t *testing.T) {
 	t.Parallel()
-	issuer, agent, service := startIssuer(t), startScripted(t, plainCard, answerWithNewTasks), newAgent(t)
+	issuer, agent, service := startIssuer(t), startTaskMaker(t), newAgent(t)
 	elsewhere := startScripted(t, "", exchangeTokens(60))
 	g, _ := startExchanging(t, issuer, service, agent)
 	token := issuer.token("u", jwt.MapClaims{})

@@ -21,12 +21,6 @@ import (
 
 // Helpers for gRPC calls and agents that generated code could not be.
 
-var grpcHTTPClient = func() *http.Client {
-	var protocols http.Protocols
-	protocols.SetUnencryptedHTTP2(true)
-	return &http.Client{Transport: reloadTolerant{&http.Transport{Protocols: &protocols, DisableCompression: true}}, Timeout: patience}
-}()
-
 // pbField returns a length-delimited field that holds parts.
 func pbField(number protowire.Number, parts ...string) string {
 	return string(protowire.AppendString(protowire.AppendTag(nil, number, protowire.BytesType), strings.Join(parts, "")))
@@ -84,7 +78,7 @@ func (g *gateway) grpcCallFrom(method string, body io.ReadCloser, headers ...htt
 	if whole, ok := body.(resendable); ok {
 		request.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(strings.NewReader(whole.text)), nil }
 	}
-	response, err := grpcHTTPClient.Do(request)
+	response, err := h2cClient.Do(request)
 	check(g.t, err)
 	defer func() { _ = response.Body.Close() }()
 	content, err := io.ReadAll(response.Body)

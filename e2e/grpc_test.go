@@ -52,7 +52,7 @@ func completeEveryGRPCOperation(t *testing.T, client *a2aclient.Client, name str
 	check(t, err)
 	wantEqual(t, "listed tasks", len(list.Tasks), 2)
 
-	hook := startScripted(t, "", func(http.ResponseWriter, *http.Request) {})
+	hook := startReceiver(t)
 	created, err := client.CreateTaskPushConfig(ctx, &a2a.PushConfig{TaskID: task.TaskID, ID: "hook", URL: hook.URL})
 	check(t, err)
 	setting, err := client.GetTaskPushConfig(ctx, &a2a.GetTaskPushConfigRequest{TaskID: task.TaskID, ID: created.ID})

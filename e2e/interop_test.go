@@ -18,7 +18,7 @@ const interopWebhooks = "webhooks {\nallow 127.0.0.1\n}\n"
 
 func startInteropWebhook(t testing.TB) string {
 	t.Helper()
-	return startScripted(t, "", func(http.ResponseWriter, *http.Request) {}).URL + "/hook"
+	return startReceiver(t).URL + "/hook"
 }
 
 // startFullGoAgent offers what startJSAgent does, at the same paths.

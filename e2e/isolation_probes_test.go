@@ -274,18 +274,12 @@ func (p probe) request(t testing.TB, v probeValues) probeRequest {
 	return r
 }
 
-var probeH2C = func() *http.Client {
-	var protocols http.Protocols
-	protocols.SetUnencryptedHTTP2(true)
-	return &http.Client{Transport: &http.Transport{Protocols: &protocols}, Timeout: 2 * patience}
-}()
-
 // send returns the reply as one text: status, gRPC status and message, and body.
 func (p probeRequest) send(t testing.TB, g *gateway, credentials http.Header) string {
 	t.Helper()
 	client, headers := httpClient, header(wire.VersionHeader, string(p.version))
 	if p.binding == wire.GRPC {
-		client, headers = probeH2C, header("Content-Type", wire.TypeGRPC, "Te", "trailers")
+		client, headers = h2cClient, header("Content-Type", wire.TypeGRPC, "Te", "trailers")
 	}
 	response, err := client.Do(newRequest(t, p.verb, g.URL+p.path, p.body, headers, credentials))
 	check(t, err)
@@ -342,7 +336,7 @@ func startProbedAgent(t testing.TB) *testAgent {
 
 // declareWithGRPC declares agent as echoAgent, also for gRPC calls without a tenant.
 func declareWithGRPC(agent *testAgent) string {
-	return declare(echoAgent, agent, "default", "endpoint grpc "+agent.Addr)
+	return declare(echoAgent, agent, "default", grpcEndpoint(agent))
 }
 
 // probedTask is a task of the probed agent, and its context.

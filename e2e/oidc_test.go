@@ -20,7 +20,7 @@ import (
 // startBehind fronts a scripted agent with directives as the authenticate block.
 func startBehind(t testing.TB, directives string, agentSettings ...string) (*gateway, *testAgent) {
 	t.Helper()
-	agent := startScripted(t, plainCard, answerWithNewTasks)
+	agent := startTaskMaker(t)
 	g := startGateway(t, nest("authenticate", directives)+declare(echoAgent, agent, agentSettings...))
 	g.awaitPublished(echoAgent)
 	return g, agent
@@ -183,7 +183,7 @@ func TestOIDCFollowsRotationAndOutlastsAnOutage(t *testing.T) {
 
 	unseen := issuer.token("somebody new", nil)
 	issuer.stop()
-	g.reload(nest("authenticate", issuer.directive()) + declare(echoAgent, startScripted(t, plainCard, answerWithNewTasks)))
+	g.reload(nest("authenticate", issuer.directive()) + declare(echoAgent, startTaskMaker(t)))
 	wantEqual(t, "a known key during the outage, after a reload", status(unseen), http.StatusOK)
 	issuer.rotate()
 	wantEqual(t, "an unknown key during the outage", status(issuer.token("u", nil)), http.StatusServiceUnavailable)

@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"fmt"
-	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -23,7 +22,7 @@ func TestPushSettingsAreTheTaskOwners(t *testing.T) {
 	for _, via := range pushInterfaces {
 		t.Run(via.String(), func(t *testing.T) {
 			ctx := t.Context()
-			receiver := startScripted(t, "", func(http.ResponseWriter, *http.Request) {})
+			receiver := startReceiver(t)
 			client, intruder := newClient(t, g.base(echoAgent), owner, via), newClient(t, g.base(echoAgent), other, via)
 			listed := func(client *a2aclient.Client, id a2a.TaskID) (string, error) {
 				configs, err := client.ListTaskPushConfigs(ctx, &a2a.ListTaskPushConfigRequest{TaskID: id})
@@ -134,7 +133,7 @@ func TestWebhookRulesHoldInEveryPlace(t *testing.T) {
 // An owner can still see and remove what was set before webhooks were turned off.
 func TestWebhooksOffLeavesSettingsRemovable(t *testing.T) {
 	t.Parallel()
-	receiver := startScripted(t, "", func(http.ResponseWriter, *http.Request) {})
+	receiver := startReceiver(t)
 	agent := startAgent(t, exampleagent.Options{Push: true})
 	g := frontAgent(t, agent, nest("webhooks", "allow 127.0.0.1"))
 	client := g.client(echoAgent, owner)

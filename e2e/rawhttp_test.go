@@ -19,6 +19,17 @@ var httpClient = &http.Client{
 	Timeout:       2 * patience,
 }
 
+// h2cClient speaks HTTP/2 without TLS.
+var h2cClient = func() *http.Client {
+	var protocols http.Protocols
+	protocols.SetUnencryptedHTTP2(true)
+	return &http.Client{Transport: reloadTolerant{&http.Transport{Protocols: &protocols, DisableCompression: true}}, Timeout: 2 * patience}
+}()
+
+// retiringTime is how long a replaced server may still drop requests. net/http
+// keeps a connection that has carried none for up to seven seconds.
+const retiringTime = 15 * time.Second
+
 // reloadedAt holds, by address, when a listener's config last changed.
 var reloadedAt sync.Map
 
@@ -30,7 +41,7 @@ type reloadTolerant struct{ *http.Transport }
 func (t reloadTolerant) RoundTrip(r *http.Request) (*http.Response, error) {
 	response, err := t.Transport.RoundTrip(r)
 	for try := 0; err != nil && r.Context().Err() == nil && try < 5; try++ {
-		if at, ok := reloadedAt.Load(r.URL.Host); !ok || time.Since(at.(time.Time)) > 5*time.Second || r.Body != nil && r.GetBody == nil {
+		if at, ok := reloadedAt.Load(r.URL.Host); !ok || time.Since(at.(time.Time)) > retiringTime || r.Body != nil && r.GetBody == nil {
 			break
 		}
 		if r = r.Clone(r.Context()); r.GetBody != nil {

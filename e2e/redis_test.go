@@ -97,11 +97,6 @@ func TestRedisSharesPageTokens(t *testing.T) {
 	wantSameList(t, "tasks", got, want)
 }
 
-func awaitRedisReadiness(g *gateway, status int) {
-	g.t.Helper()
-	eventually(g.t, fmt.Sprint("_ready to answer ", status), func() bool { return get(g.t, g.URL+"/a2a/_ready").Status == status })
-}
-
 // wantRedisOutage checks that calls fail closed, and tell nothing of the server.
 func wantRedisOutage(g *gateway, agent *testAgent, task a2a.TaskID, server *redistest.Server) {
 	t := g.t
@@ -142,7 +137,7 @@ func TestRedisOutage(t *testing.T) {
 			server, agent, g := redistest.Start(t, "--appendonly", "yes"), startAgent(t, exampleagent.Options{}), newGateway(t)
 			g.Global = redisOption(server.URL, "timeout 1s")
 			g.start(basicAuth + declare(echoAgent, agent))
-			awaitRedisReadiness(g, http.StatusOK)
+			g.awaitReadiness(http.StatusOK)
 			task := g.sayHello(echoAgent, owner).sentTask()
 
 			repair := c.cause(g, server)
@@ -150,7 +145,7 @@ func TestRedisOutage(t *testing.T) {
 			g.awaitLog("the ownership store is unavailable", server.Addr, c.logged)
 
 			repair()
-			awaitRedisReadiness(g, http.StatusOK)
+			g.awaitReadiness(http.StatusOK)
 			g.awaitLog("available again")
 			wantOwnedBy(t, task, g.client(echoAgent, owner), g.client(echoAgent, other))
 			g.sayHello(echoAgent, owner).wantResult()
@@ -176,7 +171,7 @@ func TestRedisRestartedEmpty(t *testing.T) {
 	for _, g := range []*gateway{first, second} {
 		g.awaitLog("lost its data")
 		g.awaitLog("available again")
-		awaitRedisReadiness(g, http.StatusOK)
+		g.awaitReadiness(http.StatusOK)
 		wantEqual(t, "a task without a record", rpc(t, g.base(echoAgent), "GetTask", idParams("lost"), other).rpcError().Code, rpcTaskNotFound)
 	}
 	// Both have the same new secret.
@@ -217,7 +212,7 @@ func TestRedisReloadTakesNewCredentials(t *testing.T) {
 	// The config's text stays the same throughout: only the files change.
 	g.writeFile("password", "hunter2-first")
 	g.reload(block)
-	awaitRedisReadiness(g, http.StatusOK)
+	g.awaitReadiness(http.StatusOK)
 	task := g.sayHello(echoAgent, owner).sentTask()
 
 	trust(stranger.Cert)
@@ -229,9 +224,9 @@ func TestRedisReloadTakesNewCredentials(t *testing.T) {
 	operator := server.Client()
 	check(t, operator.ConfigSet(t.Context(), "requirepass", "hunter2-second").Err())
 	check(t, operator.ClientKillByFilter(t.Context(), "type", "normal").Err())
-	awaitRedisReadiness(g, http.StatusServiceUnavailable)
+	g.awaitReadiness(http.StatusServiceUnavailable)
 	g.reload(block)
-	awaitRedisReadiness(g, http.StatusOK)
+	g.awaitReadiness(http.StatusOK)
 	wantOwnedBy(t, task, g.client(echoAgent, owner), g.client(echoAgent, other))
 	wantLacks(t, "the log, errors and status", g.logText()+shown.String(), "hunter2")
 }
@@ -242,7 +237,7 @@ func TestRedisInJSON(t *testing.T) {
 	url := strings.Replace(server.URL, "://", "://:hunter2@", 1)
 	g.Global = "debug" + redisOption(url)
 	g.start(basicAuth + declare(echoAgent, startAgent(t, exampleagent.Options{})))
-	awaitRedisReadiness(g, http.StatusOK)
+	g.awaitReadiness(http.StatusOK)
 	const path = "/config/apps/a2a/store"
 	wantEqual(t, "the adapted store", strings.TrimSpace(g.admin(http.MethodGet, path, "").Body), fmt.Sprintf(`{"module":"redis","url":%q}`, url))
 

@@ -45,14 +45,6 @@ func (g *gateway) streamingHello() *http.Request {
 	return newRequest(g.t, http.MethodPost, g.base(echoAgent), rpcBody("SendStreamingMessage", sendParams("hello")), owner, v1)
 }
 
-// awaitDraining waits until a gateway that holds a stream says that it is exiting.
-func (g *gateway) awaitDraining() {
-	g.t.Helper()
-	eventually(g.t, "the gateway to be draining", func() bool {
-		return get(g.t, g.URL+"/a2a/_ready").Status == http.StatusServiceUnavailable
-	})
-}
-
 func TestClientsResubscribeAfterAShutdown(t *testing.T) {
 	t.Parallel()
 	interfaces := []exampleagent.Interface{exampleagent.JSONRPC, exampleagent.REST.At("/rest"), exampleagent.JSONRPC03.At("/old")}
@@ -86,7 +78,7 @@ func TestShutdownFinishesTheEventInProgress(t *testing.T) {
 	g := frontAgent(t, startHalfEventAgent(t, resume), "")
 	body := g.openHalfEvent()
 	g.terminate()
-	g.awaitDraining()
+	g.awaitReadiness(http.StatusServiceUnavailable)
 	close(resume)
 	rest, err := io.ReadAll(body)
 	check(t, err)
@@ -128,7 +120,7 @@ func TestShutdownLetsASendFinish(t *testing.T) {
 			if method == "SendMessage" {
 				g.awaitLog("servers shutting down")
 			} else {
-				g.awaitDraining()
+				g.awaitReadiness(http.StatusServiceUnavailable)
 			}
 			close(exiting)
 			wantContains(t, "the reply", receive(t, "the reply", answer), taskResult("t", "t"))

@@ -100,9 +100,6 @@ func TestKeptStoresStillOpen(t *testing.T) {
 	if *writeStore != "" {
 		writeKeptStore(t, filepath.Join(keptStores, *writeStore))
 	}
-	receiver := &testAgent{t: t, Addr: keptWebhookAddr}
-	t.Cleanup(receiver.stop)
-	receiver.serve(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 
 	for _, file := range storeFiles(t, keptStores, "*/given.json") {
 		dir := filepath.Dir(file)
@@ -134,6 +131,10 @@ func TestKeptStoresStillOpen(t *testing.T) {
 			wantLacks(t, "the next page", page, `"first"`, `"foreign"`)
 			wantEqual(t, "the token from another user", rpc(t, base, "ListTasks", next, other).rpcError().Code, rpcInvalidParams)
 
+			// Another test process may have the port, so it is waited for and held briefly.
+			receiver := &testAgent{t: t, Addr: keptWebhookAddr}
+			defer receiver.stop()
+			receiver.serve(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 			relayed := callback{t, g.URL + "/a2a/_push/" + given.CallbackID, given.CallbackCredential}
 			relayed.notify("second", "Context-second").wantStatus(http.StatusForbidden)
 			relayed.notify("first", "Context-first").wantStatus(http.StatusNoContent)

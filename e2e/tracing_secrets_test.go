@@ -73,7 +73,7 @@ func TestContentAndCredentialsAreNeverRecorded(t *testing.T) {
 			nest("credentials exchange", "token_url "+tokens.URL, "client_id gateway", "client_secret {env.EXCHANGE_SECRET}")))
 	g.awaitPublished("demo/faulty")
 
-	receiver := startScripted(t, "", func(http.ResponseWriter, *http.Request) {})
+	receiver := startReceiver(t)
 	for _, via := range pushInterfaces {
 		client, request := newClient(t, g.base(echoAgent), owner, via), message(private+"text")
 		request.Message.Metadata = map[string]any{private + "name": private + "value"}

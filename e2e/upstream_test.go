@@ -55,7 +55,7 @@ func TestUpstreamPathAndHost(t *testing.T) {
 
 func TestFullReverseProxyBlock(t *testing.T) {
 	t.Parallel()
-	replicas := []*testAgent{startScripted(t, plainCard, answerWithNewTasks), startScripted(t, plainCard, answerWithNewTasks)}
+	replicas := []*testAgent{startTaskMaker(t), startTaskMaker(t)}
 	g := startGateway(t, basicAuth+nest("agent "+echoAgent, nest("reverse_proxy "+replicas[0].Addr+" "+replicas[1].Addr,
 		"lb_policy round_robin", "header_up Host agent.internal", "header_down X-Via proxy", nest("transport http", "versions h2c"))))
 	g.awaitPublished(echoAgent)

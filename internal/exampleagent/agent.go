@@ -111,7 +111,7 @@ func New(o Options) (*Agent, error) {
 	if o.ExtendedCard {
 		features = append(features, a2asrv.WithExtendedAgentCard(extended))
 	}
-	core := a2asrv.NewHandler(executor{}, features...)
+	core := steadyCancel{a2asrv.NewHandler(executor{}, features...)}
 
 	agent := &Agent{Card: public, options: o}
 	for _, iface := range o.Interfaces {

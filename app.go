@@ -2,7 +2,6 @@ package caddya2a
 
 import (
 	"cmp"
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -92,26 +91,6 @@ func (app *App) Provision(ctx caddy.Context) error {
 		return err
 	}
 	return telemetry.Register(ctx.GetMetricsRegistry(), app.fleet)
-}
-
-// fleetRunner runs the fleet once every app has started. Start would be too
-// early: a later app may yet fail the load, say on a port that is in use.
-type fleetRunner struct{ fleet *fleet.Fleet }
-
-func (r fleetRunner) Handle(context.Context, caddy.Event) error {
-	r.fleet.Run()
-	return nil
-}
-
-// streamEnder ends streams when the process exits. Stop would be too late:
-// apps stop in any order, and the HTTP app waits for every stream.
-type streamEnder struct{}
-
-func (streamEnder) Handle(context.Context, caddy.Event) error {
-	if caddy.Exiting() {
-		fleet.Shutdown()
-	}
-	return nil
 }
 
 // Start opens the store.

@@ -4,6 +4,8 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
+
 	"github.com/caddya2a/caddy-a2a/internal/handlers"
 	"github.com/caddya2a/caddy-a2a/internal/syntax"
 )
@@ -133,4 +135,12 @@ func (p *parser) cardSetting(card *Card, name string) error {
 		return card.Security.parse(d)
 	}
 	return syntax.Unknown(d, "card")
+}
+
+func (s *Security) parse(d *caddyfile.Dispenser) error {
+	args, err := syntax.Args(d, 1, 2, "basic | bearer | oidc <issuer>")
+	if err == nil {
+		s.Type, s.Issuer = args[0], append(args, "")[1]
+	}
+	return err
 }

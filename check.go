@@ -151,6 +151,36 @@ func (c Card) check() error {
 	return errors.Join(errs...)
 }
 
+func (c Card) trustsURL() bool { return strings.Contains(c.Trust, "://") }
+
+func (c Card) checkTrust() error {
+	if c.trustsURL() {
+		if u, err := url.Parse(c.Trust); err != nil || u.Scheme != "https" || u.Hostname() == "" || u.User != nil {
+			return errors.New("card trust: expected a JWKS file, or an https URL without a user")
+		}
+	}
+	if c.Security != nil {
+		return c.Security.check()
+	}
+	return nil
+}
+
+func (s *Security) check() error {
+	switch {
+	case s.Type != "basic" && s.Type != "bearer" && s.Type != "oidc":
+		return fmt.Errorf("card security %q: expected basic, bearer or oidc", s.Type)
+	case (s.Type == "oidc") != (s.Issuer != ""):
+		return errors.New("card security: oidc, and no other type, needs an issuer")
+	case s.Issuer == "":
+		return nil
+	}
+	u, err := url.Parse(s.Issuer)
+	if err != nil || u.Scheme != "https" && u.Scheme != "http" || u.Hostname() == "" || u.User != nil || strings.ContainsAny(s.Issuer, "?#") {
+		return errors.New("card security: the issuer must be an http or https URL without a user, query or fragment")
+	}
+	return nil
+}
+
 // checkEntrance checks how callers are admitted, once inheritance is applied.
 func (s *Settings) checkEntrance() error {
 	if s.Principal != nil {

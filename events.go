@@ -6,7 +6,31 @@ import (
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/modules/caddyevents"
+
+	"github.com/caddya2a/caddy-a2a/internal/fleet"
+	_ "github.com/caddya2a/caddy-a2a/ownership/filestore"
+	_ "github.com/caddya2a/caddy-a2a/ownership/redisstore"
 )
+
+// fleetRunner runs the fleet once every app has started. Start would be too
+// early: a later app may yet fail the load, say on a port that is in use.
+type fleetRunner struct{ fleet *fleet.Fleet }
+
+func (r fleetRunner) Handle(context.Context, caddy.Event) error {
+	r.fleet.Run()
+	return nil
+}
+
+// streamEnder ends streams when the process exits. Stop would be too late:
+// apps stop in any order, and the HTTP app waits for every stream.
+type streamEnder struct{}
+
+func (streamEnder) Handle(context.Context, caddy.Event) error {
+	if caddy.Exiting() {
+		fleet.Shutdown()
+	}
+	return nil
+}
 
 // eventQueue emits events in order, in the background, once the config has
 // started. Until then the operator's handlers may not be subscribed, since apps

@@ -2,24 +2,15 @@ package caddya2a
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"encoding/base64"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"net/http"
-	"regexp"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/caddyserver/caddy/v2"
-	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 	"go.uber.org/zap"
 
-	"github.com/caddya2a/caddy-a2a/internal/card"
-	"github.com/caddya2a/caddy-a2a/internal/cardcache"
 	"github.com/caddya2a/caddy-a2a/internal/door"
 	"github.com/caddya2a/caddy-a2a/internal/fleet"
 	"github.com/caddya2a/caddy-a2a/internal/handlers"
@@ -190,14 +181,6 @@ func (p *provisioner) addAgent(plan plan, id string) (err error) {
 	return err
 }
 
-// warnOfMissingH2C is for a failure that gRPC clients report only as a broken connection.
-func (p *provisioner) warnOfMissingH2C(agent string) {
-	server, ok := p.ctx.Value(caddyhttp.ServerCtxKey).(*caddyhttp.Server)
-	if ok && strings.HasPrefix(p.config.PublicURL, "http://") && !slices.Contains(slices.Concat(server.Protocols, slices.Concat(server.ListenProtocols...)), "h2c") {
-		p.warn(agent, "gRPC clients cannot reach a plain-http site without h2c: add `servers { protocols h1 h2 h2c }` to the global options")
-	}
-}
-
 func (p *provisioner) credentials(agent string, c Credentials) (handlers.Credentials, error) {
 	credentials := handlers.Credentials{Mode: cmp.Or(handlers.CredentialsMode(c.Mode), handlers.CredentialsNone)}
 	if c.Exchange != nil {
@@ -214,67 +197,4 @@ func (p *provisioner) credentials(agent string, c Credentials) (handlers.Credent
 		p.warn(agent, "`credentials static` lends the gateway's own credential to every caller; prefer `credentials exchange`")
 	}
 	return credentials, nil
-}
-
-func (p *provisioner) cards(plan plan, settings Settings, base string, proxy *upstream.Proxy) (cardcache.Config, error) {
-	c := settings.Card
-	config := cardcache.Config{
-		Source: cardcache.Source{Proxy: proxy, BasePath: plan.basePath, Path: c.Path, File: c.File, Headers: map[string]secret.Template{}},
-		Rules: card.Rules{
-			Placement:     card.Placement{Base: base, Name: plan.name, Default: plan.Default, BasePath: plan.basePath, Endpoints: plan.endpoints},
-			Verbatim:      valueOf(c.Verbatim),
-			DropSignature: valueOf(c.DropSignature),
-			NoPush:        p.config.Webhooks.Off,
-		},
-		Refresh:       cmp.Or(time.Duration(c.Refresh), defaultRefresh),
-		NoCredentials: settings.Credentials == nil,
-	}
-	path, _, _ := strings.Cut(c.Path, "?")
-	config.OriginID = digest(strings.Join(slices.Sorted(slices.Values(plan.addresses)), " "), plan.basePath, path, c.File)
-	how := []string{config.OriginID, c.Path, string(plan.proxy)}
-	for _, name := range slices.Sorted(maps.Keys(c.Headers)) {
-		config.Source.Headers[name] = secret.Template(c.Headers[name])
-		value, err := config.Source.Headers[name].Resolve()
-		if err != nil {
-			return config, fmt.Errorf("card header %s: %w", name, err)
-		}
-		how = append(how, name, value)
-	}
-	if c.File != "" {
-		fromFile, err := cardcache.ReadFile(c.File)
-		if err != nil {
-			return config, fmt.Errorf("card file: %w", err)
-		}
-		how = append(how, string(fromFile.Raw))
-	}
-	config.SourceID = digest(how...)
-	err := p.addTrust(&config, c)
-	return config, err
-}
-
-func digest(parts ...string) string {
-	sum := sha256.Sum256([]byte(strings.Join(parts, "\x00")))
-	return base64.RawURLEncoding.EncodeToString(sum[:])
-}
-
-// groupName is numbered by the Caddyfile adapter, and says nothing about a route.
-var groupName = regexp.MustCompile(`"group":"group\d+"`)
-
-// definitionIDs returns, for each plan, a digest of all settings that apply to it.
-func (h *Handler) definitionIDs(plans []plan) []string {
-	of := func(outer string, config any) string {
-		text, _ := json.Marshal(config) // it was decoded from JSON
-		return digest(outer, string(groupName.ReplaceAll(text, nil)))
-	}
-	gateway := *h
-	gateway.Namespaces = nil
-	gatewayID, namespaceIDs := of("", gateway), map[string]string{}
-	for name, namespace := range h.Namespaces {
-		namespaceIDs[name] = of(gatewayID, namespace.Settings)
-	}
-	ids := make([]string, len(plans))
-	for i, plan := range plans {
-		ids[i] = of(namespaceIDs[plan.namespace], plan.Agent)
-	}
-	return ids
 }

@@ -116,6 +116,15 @@ type Card struct {
 	Security *Security `json:"security,omitempty"`
 }
 
+// Security is the gateway's authentication, as an edited card describes it.
+type Security struct {
+	// "basic", "bearer" or "oidc".
+	Type string `json:"type,omitempty"`
+
+	// The issuer's URL, for "oidc".
+	Issuer string `json:"issuer,omitempty"`
+}
+
 func valueOf[T any](pointer *T) (value T) {
 	if pointer != nil {
 		value = *pointer

@@ -3,7 +3,10 @@ package caddya2a
 import (
 	"fmt"
 	"reflect"
+	"slices"
+	"strings"
 
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 	"go.uber.org/zap"
 
 	"github.com/caddya2a/caddy-a2a/internal/wire"
@@ -51,5 +54,13 @@ func (p *provisioner) warnOfIdleSettings(plans []plan) {
 	}
 	for _, plan := range plans {
 		checkRules(plan.name, plan.Settings)
+	}
+}
+
+// warnOfMissingH2C is for a failure that gRPC clients report only as a broken connection.
+func (p *provisioner) warnOfMissingH2C(agent string) {
+	server, ok := p.ctx.Value(caddyhttp.ServerCtxKey).(*caddyhttp.Server)
+	if ok && strings.HasPrefix(p.config.PublicURL, "http://") && !slices.Contains(slices.Concat(server.Protocols, slices.Concat(server.ListenProtocols...)), "h2c") {
+		p.warn(agent, "gRPC clients cannot reach a plain-http site without h2c: add `servers { protocols h1 h2 h2c }` to the global options")
 	}
 }

@@ -2,10 +2,6 @@
 package admin
 
 import (
-	"encoding/json"
-	"errors"
-	"fmt"
-	"io"
 	"net/http"
 
 	"go.uber.org/zap"
@@ -45,24 +41,6 @@ type Request struct {
 	Log *zap.Logger
 }
 
-// Error is a refusal, as the API sends it.
-type Error struct {
-	Status  int    `json:"-"`
-	Message string `json:"error"`
-	// Field is the part of the request's body that is wrong.
-	Field string `json:"field,omitempty"`
-}
-
-func (e *Error) Error() string { return e.Message }
-
-func errorf(status int, format string, args ...any) *Error {
-	return &Error{Status: status, Message: fmt.Sprintf(format, args...)}
-}
-
-func invalid(field, format string, args ...any) *Error {
-	return &Error{Status: http.StatusUnprocessableEntity, Message: field + ": " + fmt.Sprintf(format, args...), Field: field}
-}
-
 // A Guard runs then if the sender may take the action, and otherwise answers.
 type Guard func(w http.ResponseWriter, r *http.Request, action Action, then func(*Request))
 
@@ -82,48 +60,4 @@ func Mount(mux *http.ServeMux, guard Guard) {
 			})
 		})
 	}
-}
-
-// WriteError answers with an [Error], or else with status 500.
-func WriteError(w http.ResponseWriter, err error) {
-	refusal, ok := errors.AsType[*Error](err)
-	if !ok {
-		refusal = errorf(http.StatusInternalServerError, "%v", err)
-	}
-	writeJSON(w, refusal.Status, refusal)
-}
-
-func writeJSON(w http.ResponseWriter, status int, answer any) {
-	w.Header().Set("Content-Type", "application/json")
-	w.Header().Set("Cache-Control", "no-store")
-	w.Header().Set("X-Content-Type-Options", "nosniff")
-	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(answer) // a client that has left needs no answer
-}
-
-const maxRequestBody = 64 << 10
-
-// decodeStrictly reads one JSON value that has no other fields than into's.
-func decodeStrictly(from io.Reader, into any) error {
-	decoder := json.NewDecoder(from)
-	decoder.DisallowUnknownFields()
-	err := decoder.Decode(into)
-	if _, rest := decoder.Token(); err == nil && !errors.Is(rest, io.EOF) {
-		return errors.New("data follows the object")
-	}
-	return err
-}
-
-func (r *Request) decode(into any) error {
-	err := decodeStrictly(http.MaxBytesReader(nil, r.Body, maxRequestBody), into)
-	if mistyped, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && mistyped.Field != "" {
-		return invalid(mistyped.Field, "it cannot be a JSON %s", mistyped.Value)
-	}
-	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		return errorf(http.StatusRequestEntityTooLarge, "the body is larger than %d bytes", maxRequestBody)
-	}
-	if err != nil {
-		return errorf(http.StatusBadRequest, "the body must be one JSON object in UTF-8, without a byte order mark: %v", err)
-	}
-	return nil
 }

@@ -5,8 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"go.uber.org/zap"
-
 	"github.com/caddya2a/caddy-a2a/internal/card"
 )
 
@@ -68,23 +66,4 @@ func (s *Snapshot) noteChanges(before *Snapshot) {
 		return
 	}
 	s.LastChange, s.news = change, n
-}
-
-// announce logs the last change, and emits its Caddy events.
-func (e *Entry) announce(s *Snapshot, log *zap.Logger) {
-	emit := func(name string, data map[string]any) {
-		data["agent"], data["url"] = e.config.Rules.Name, e.config.Rules.Base
-		e.config.Emit(name, data)
-	}
-	if s.news.details != nil {
-		log.Info("card changed", zap.Strings("areas", s.news.areas), zap.Strings("details", s.news.details))
-		emit("a2a_card_changed", map[string]any{"areas": slices.Clone(s.news.areas), "details": slices.Clone(s.news.details)})
-	}
-	if s.news.withheld {
-		emit("a2a_agent_withheld", map[string]any{"reason": s.Reason, "remedy": s.Remedy})
-	}
-	if s.news.restored {
-		log.Info("agent restored")
-		emit("a2a_agent_restored", map[string]any{})
-	}
 }

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"math/rand/v2"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -206,34 +205,4 @@ func (e *Entry) replace(s *Snapshot) {
 		epoch.Add(1)
 	}
 	e.report(before, s)
-}
-
-// report logs what an operator would want to know about a change of state.
-func (e *Entry) report(before, after *Snapshot) {
-	log := e.config.Log.WithLazy(zap.String("agent", e.config.Rules.Name))
-	hasNews := before.LastChange != after.LastChange && after.LastChange != nil
-	if before.State != after.State || hasNews && after.news.withheld || before.failures == 0 && after.failures > 0 || after.State == Withheld && before.Reason != after.Reason {
-		if after.State == Published {
-			log.Info("agent published", zap.String("url", e.config.Rules.Base), zap.Bool("verbatim", after.current.Verbatim))
-		} else {
-			log.Warn("agent "+string(after.State), zap.String("reason", after.Reason), zap.String("remedy", after.Remedy))
-		}
-	}
-	if hasNews {
-		e.announce(after, log)
-	}
-	known := e.Warnings(before)
-	for _, warning := range e.Warnings(after) {
-		if !slices.Contains(known, warning) {
-			log.Warn("card warning", zap.String("warning", warning))
-		}
-	}
-}
-
-// Warnings returns what is odd about a card that is served all the same.
-func (e *Entry) Warnings(s *Snapshot) []string {
-	if e.config.NoCredentials && s.Serves() && s.Card.AsksForAuth {
-		return append(slices.Clip(s.Warnings), "the card asks for authentication, and the agent gets no credentials: set `credentials`, to `none` if that is intended")
-	}
-	return s.Warnings
 }

@@ -1,7 +1,6 @@
 package cardcache
 
 import (
-	"bytes"
 	"cmp"
 	"crypto/sha256"
 	"encoding/base64"
@@ -171,24 +170,4 @@ func (s *Snapshot) settle() {
 		s.State = Published
 	}
 	s.Reason, s.Remedy = why.Reason, why.Remedy
-}
-
-func (f forms) routes(placement card.Placement) (routes []card.Route) {
-	for _, form := range []fetched{f.current, f.legacy} {
-		if form.card != nil {
-			routes = append(routes, placement.Routes(form.card)...)
-		}
-	}
-	return routes
-}
-
-func (f fetched) raw() []byte {
-	if f.card == nil {
-		return nil
-	}
-	return f.card.Raw
-}
-
-func (f forms) sameBytes(other forms) bool {
-	return bytes.Equal(f.current.raw(), other.current.raw()) && bytes.Equal(f.legacy.raw(), other.legacy.raw())
 }

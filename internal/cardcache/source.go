@@ -1,6 +1,7 @@
 package cardcache
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -38,6 +39,26 @@ type fetched struct {
 	card   *card.Card // nil if there is none
 	path   string
 	header http.Header // the validators for a conditional request
+}
+
+func (f forms) routes(placement card.Placement) (routes []card.Route) {
+	for _, form := range []fetched{f.current, f.legacy} {
+		if form.card != nil {
+			routes = append(routes, placement.Routes(form.card)...)
+		}
+	}
+	return routes
+}
+
+func (f fetched) raw() []byte {
+	if f.card == nil {
+		return nil
+	}
+	return f.card.Raw
+}
+
+func (f forms) sameBytes(other forms) bool {
+	return bytes.Equal(f.current.raw(), other.current.raw()) && bytes.Equal(f.legacy.raw(), other.legacy.raw())
 }
 
 // fetchError is a failed fetch, with what to do about it.

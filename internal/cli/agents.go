@@ -1,20 +1,13 @@
 package cli
 
 import (
-	"errors"
-	"fmt"
 	"io"
 	"net/http"
-	"sync"
 	"text/tabwriter"
 
-	"github.com/caddyserver/caddy/v2"
-	caddycmd "github.com/caddyserver/caddy/v2/cmd"
 	"github.com/spf13/cobra"
 
 	"github.com/caddya2a/caddy-a2a/internal/admin"
-	"github.com/caddya2a/caddy-a2a/internal/cardcache"
-	"github.com/caddya2a/caddy-a2a/internal/fleet"
 )
 
 func agentsCommand() *cobra.Command {
@@ -28,69 +21,6 @@ func agentsCommand() *cobra.Command {
 		return printAgents(cmd.OutOrStdout(), list, *asJSON)
 	}
 	return cmd
-}
-
-func checkCommand(fleetOf func(any) *fleet.Fleet) *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "check [--config <file>]",
-		Short: "Fetches every card of a config, and fails if an agent would not be published",
-		Long:  "Fetches every card of a config, and fails if an agent would not be published.\nIt needs no running gateway, and leaves one and its store alone.",
-		Args:  cobra.NoArgs,
-	}
-	file := cmd.Flags().StringP("config", "c", "", "The config file (default: Caddyfile)")
-	adapter := cmd.Flags().StringP("adapter", "a", "", "The adapter for that file")
-	asJSON := cmd.Flags().Bool("json", false, "Print JSON")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		app, err := provision(*file, *adapter)
-		if err != nil {
-			return err
-		}
-		agents := fleetOf(app).Agents()
-		var fetches sync.WaitGroup
-		for _, agent := range agents {
-			if agent.Withdrawn == nil {
-				fetches.Go(func() { agent.Cards.Check(cmd.Context()) })
-			}
-		}
-		fetches.Wait()
-
-		list, failed := admin.AgentList{Agents: []admin.Status{}}, 0
-		for _, agent := range agents {
-			status := admin.StatusOf(agent)
-			if list.Agents = append(list.Agents, status); status.State != cardcache.Published && status.State != cardcache.Disabled {
-				failed++
-			}
-		}
-		if err := printAgents(cmd.OutOrStdout(), list, *asJSON); err != nil || failed == 0 {
-			return err
-		}
-		return fmt.Errorf("%d of %d agents would not be published", failed, len(agents))
-	}
-	return cmd
-}
-
-// provision sets a config up without starting it, and returns its a2a app.
-func provision(file, adapter string) (any, error) {
-	text, loaded, _, err := caddycmd.LoadConfig(file, adapter)
-	if err != nil {
-		return nil, err
-	}
-	if loaded == "" {
-		return nil, errors.New("there is no Caddyfile here: name the config with --config")
-	}
-	var config *caddy.Config
-	if err := caddy.StrictUnmarshalJSON(caddy.RemoveMetaFields(text), &config); err != nil {
-		return nil, fmt.Errorf("decoding %s: %w", loaded, err)
-	}
-	ctx, err := caddy.ProvisionContext(config)
-	if err != nil {
-		return nil, err
-	}
-	app, err := ctx.AppIfConfigured("a2a")
-	if err != nil {
-		return nil, fmt.Errorf("%s has no a2a gateway", loaded)
-	}
-	return app, nil
 }
 
 func printAgents(to io.Writer, list admin.AgentList, asJSON bool) error {

@@ -3,10 +3,7 @@ package door
 
 import (
 	"errors"
-	"fmt"
 	"net/http"
-	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/caddyserver/caddy/v2"
@@ -32,41 +29,6 @@ type Door struct {
 	// Vouched are the request headers that authenticate sets. A caller who skips
 	// it must not bring them.
 	Vouched []string
-}
-
-var (
-	anyPlaceholder = regexp.MustCompile(`\{([^{}]+)\}`)
-	// clientChosen are the placeholders that a client can set as it likes and
-	// that, unlike a header, cannot be removed from the request.
-	clientChosen = regexp.MustCompile(`^http\.request\.(cookie\.|uri|orig_uri|host|hostport|body|tls\.server_name)`)
-	// impersonal are the placeholders that say nothing about the caller.
-	impersonal = regexp.MustCompile(`^(env|file|system|time|http\.a2a)\.`)
-)
-
-const headerPlaceholder = "http.request.header."
-
-// CheckPrincipal refuses a principal that is the same for everybody, or that a
-// client could forge, unless the operator trusts it.
-func CheckPrincipal(values []string, authenticates, trusted bool) error {
-	names := placeholders(values)
-	if !slices.ContainsFunc(names, func(name string) bool { return !impersonal.MatchString(name) }) {
-		return fmt.Errorf("principal %q has no placeholder that tells callers apart, so all callers would be one: use a placeholder such as %s, or `anonymous`", values, DefaultPrincipal)
-	}
-	for _, name := range names {
-		if !trusted && (strings.HasPrefix(name, headerPlaceholder) && !authenticates || clientChosen.MatchString(name)) {
-			return fmt.Errorf("principal {%s} can be forged by any client: have an `authenticate` block set a header, or end the setting in `trusted` if a proxy in front guarantees it", name)
-		}
-	}
-	return nil
-}
-
-func placeholders(values []string) (names []string) {
-	for _, value := range values {
-		for _, match := range anyPlaceholder.FindAllStringSubmatch(value, -1) {
-			names = append(names, match[1])
-		}
-	}
-	return names
 }
 
 // New returns a door for provisioned routes, of which there may be none.

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -50,4 +51,39 @@ func CheckPrincipalText(text string) error {
 		return fmt.Errorf("it must be spelt as in X-A2A-Principal, which is %q", canonical)
 	}
 	return nil
+}
+
+var (
+	anyPlaceholder = regexp.MustCompile(`\{([^{}]+)\}`)
+	// clientChosen are the placeholders that a client can set as it likes and
+	// that, unlike a header, cannot be removed from the request.
+	clientChosen = regexp.MustCompile(`^http\.request\.(cookie\.|uri|orig_uri|host|hostport|body|tls\.server_name)`)
+	// impersonal are the placeholders that say nothing about the caller.
+	impersonal = regexp.MustCompile(`^(env|file|system|time|http\.a2a)\.`)
+)
+
+const headerPlaceholder = "http.request.header."
+
+// CheckPrincipal refuses a principal that is the same for everybody, or that a
+// client could forge, unless the operator trusts it.
+func CheckPrincipal(values []string, authenticates, trusted bool) error {
+	names := placeholders(values)
+	if !slices.ContainsFunc(names, func(name string) bool { return !impersonal.MatchString(name) }) {
+		return fmt.Errorf("principal %q has no placeholder that tells callers apart, so all callers would be one: use a placeholder such as %s, or `anonymous`", values, DefaultPrincipal)
+	}
+	for _, name := range names {
+		if !trusted && (strings.HasPrefix(name, headerPlaceholder) && !authenticates || clientChosen.MatchString(name)) {
+			return fmt.Errorf("principal {%s} can be forged by any client: have an `authenticate` block set a header, or end the setting in `trusted` if a proxy in front guarantees it", name)
+		}
+	}
+	return nil
+}
+
+func placeholders(values []string) (names []string) {
+	for _, value := range values {
+		for _, match := range anyPlaceholder.FindAllStringSubmatch(value, -1) {
+			names = append(names, match[1])
+		}
+	}
+	return names
 }

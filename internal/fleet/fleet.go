@@ -4,12 +4,10 @@ package fleet
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -130,107 +128,4 @@ func (f *Fleet) Agents() []*Agent {
 		agents = append(agents, f.agents[name])
 	}
 	return agents
-}
-
-// started holds the running fleet last. During a reload it has two, and either
-// may be the one that stops.
-var started struct {
-	sync.Mutex
-	fleets []*Fleet
-}
-
-// Running returns the fleet of the running config, or nil.
-func Running() *Fleet {
-	started.Lock()
-	defer started.Unlock()
-	if len(started.fleets) == 0 {
-		return nil
-	}
-	return started.fleets[len(started.fleets)-1]
-}
-
-// Open opens the store. One that cannot be opened is tried again in the
-// background, unless this is a reload that would trade a working store for it.
-func (f *Fleet) Open() error {
-	f.opened = true
-	f.Ledger.Hold()
-	if running := Running(); running != nil && running.Ledger.Location() != f.Ledger.Location() {
-		probe, cancel := context.WithTimeout(context.Background(), time.Minute)
-		defer cancel()
-		if err := f.Ledger.Ping(probe); err != nil && running.Ledger.Ping(probe) == nil {
-			return fmt.Errorf("opening the new ownership store %s: %w", f.Ledger.Location(), err)
-		}
-	}
-	return nil
-}
-
-// Run makes this the running fleet, and begins to fetch cards and to sweep. It
-// is for a config that can no longer fail: one that does must not have replaced
-// stored cards, or swept records by its own retention.
-func (f *Fleet) Run() {
-	ctx, stop := context.WithCancel(context.Background())
-	f.stop = stop
-	if pairs := f.places.nested(); pairs != nil {
-		f.log.Warn("agents share an upstream, one below the other's base path: give both `ownership { scope <name> }`, with the same name if they are one agent, or a context owned under one name can be claimed under the other", zap.Strings("agents", pairs))
-	}
-	f.stopped.Go(func() { f.Ledger.KeepSwept(ctx) })
-	for _, agent := range f.agents {
-		if agent.Withdrawn == nil {
-			agent.Cards.KeepFresh(ctx, agent.before)
-		} else if agent.before == nil || agent.before.Reason != agent.Withdrawn.Reason {
-			f.log.Warn("agent disabled", zap.String("agent", agent.Name), zap.String("reason", agent.Withdrawn.Reason), zap.String("remedy", agent.Withdrawn.Remedy))
-		}
-		agent.before = nil
-	}
-	started.Lock()
-	defer started.Unlock()
-	started.fleets = append(started.fleets, f)
-}
-
-// Close ends the fleet, whether or not it was started. Agents that no other
-// config offers are withdrawn.
-func (f *Fleet) Close() {
-	started.Lock()
-	started.fleets = slices.DeleteFunc(started.fleets, func(other *Fleet) bool { return other == f })
-	started.Unlock()
-	for _, agent := range f.agents {
-		if agent.Presence != nil {
-			agent.Presence.leave()
-		}
-	}
-	if f.stop != nil {
-		f.stop()
-		f.stopped.Wait()
-	}
-	if f.opened {
-		f.Ledger.Release()
-	}
-}
-
-var (
-	errStoreNotReady = errors.New("the ownership store does not answer")
-	errCardsNotReady = errors.New("the first round of card fetches has not ended")
-	firstRoundEnded  atomic.Bool
-)
-
-// Ready returns why a load balancer should send no calls here, or nil.
-func (f *Fleet) Ready(ctx context.Context) error {
-	if process.Err() != nil {
-		return ErrShutdown
-	}
-	f.Ledger.Hold()
-	defer f.Ledger.Release()
-	if f.Ledger.Ping(ctx) != nil {
-		return errStoreNotReady
-	}
-	// Once is enough: adding an agent must not take a gateway out of service.
-	if !firstRoundEnded.Load() {
-		for _, agent := range f.agents {
-			if agent.Withdrawn == nil && agent.Cards.Snapshot().LastFetch.IsZero() {
-				return errCardsNotReady
-			}
-		}
-		firstRoundEnded.Store(true)
-	}
-	return nil
 }

@@ -7,7 +7,6 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"slices"
 	"time"
 
 	"github.com/caddyserver/caddy/v2"
@@ -83,6 +82,8 @@ func (x *exchange) refuse(w http.ResponseWriter, why *refusal) {
 		why.write(w, x.call)
 	}
 }
+
+func (x *exchange) succeeded() { x.record.Outcome = telemetry.OK }
 
 func (x *exchange) note(why *refusal) {
 	if why.reason == reasonClientLeft {
@@ -160,34 +161,6 @@ func (x *exchange) read(ctx context.Context, from upload) *refusal {
 	return x.match(snapshot.Routes)
 }
 
-// match finds the call's route, preferring one at the path it came in by.
-func (x *exchange) match(routes []card.Route) *refusal {
-	call := x.call
-	if call.Version == "" { // an extra method: absent means 0.3, where the agent has that
-		call.Version = wire.V1
-		if slices.ContainsFunc(routes, func(r card.Route) bool { return r.Binding == call.Binding && r.Version == wire.V03 }) {
-			call.Version = wire.V03
-		}
-	}
-	var found, hasBinding, hasVersion bool
-	for _, route := range routes {
-		hasBinding = hasBinding || route.Binding == call.Binding
-		hasVersion = hasVersion || route.Binding == call.Binding && route.Version == call.Version
-		if route.Interface == call.Interface && (!found || route.Mount == x.mount && x.route.Mount != x.mount) {
-			x.route, found = route, true
-		}
-	}
-	switch {
-	case found:
-		return nil
-	case hasVersion:
-		return refuse(reasonNoInterface, wire.InvalidParams.Errorf("the agent's card has no %s interface with the tenant %.80q: send the tenant that the card gives", call.Binding.CardSpelling(), call.Tenant))
-	case hasBinding:
-		return refuse(reasonNoInterface, wire.VersionNotSupported.Errorf("the agent's card has no %s interface for version %s", call.Binding.CardSpelling(), call.Version))
-	}
-	return refuse(reasonNoInterface, wire.UnsupportedOperation.Errorf("the agent's card has no %s interface", call.Binding.CardSpelling()))
-}
-
 // allowed runs once every policy has let the call through.
 func (x *exchange) allowed(w http.ResponseWriter, r *http.Request) error {
 	x.gate.open = true
@@ -226,53 +199,4 @@ func (x *exchange) dispatch(w http.ResponseWriter, r *http.Request) *refusal {
 		return x.g.relay.forward(x, w, r)
 	}
 	return x.forward(w, r)
-}
-
-func (x *exchange) enforced() bool { return x.agent.Ownership.Mode == ledger.Enforce }
-
-func (x *exchange) checkOwnership(ctx context.Context) *refusal {
-	if x.agent.Ownership.Mode == ledger.Off {
-		return nil
-	}
-	call := x.call
-	err := x.access.Check(ctx, ledger.Named{Task: call.TaskID, Context: call.ContextID, References: call.References}, call.Op.Sends())
-	if call.TaskID != "" && x.access.Trace != nil {
-		telemetry.Link(ctx, x.access.TaskTrace(call.TaskID))
-	}
-	return x.judge(err, taskNotFound)
-}
-
-// judge turns the ledger's answer into a refusal, or in observe mode into a
-// line in the log. violated makes the refusal for an id that is not the caller's.
-func (x *exchange) judge(err error, violated func() *refusal) *refusal {
-	if err == nil {
-		return nil
-	}
-	violation, isViolation := errors.AsType[ledger.Violation](err)
-	x.record.Violation = string(violation)
-	switch {
-	case !x.enforced():
-		x.g.Log.Warn("ownership would refuse this call; passing it because of `ownership observe`", zap.String("agent", x.record.Agent),
-			zap.String("method", string(x.call.Op)), zap.String("principal", x.record.Principal),
-			zap.String("task_id", x.record.TaskID), zap.String("context_id", x.record.ContextID), zap.String("reason", err.Error()))
-		return nil
-	case isViolation:
-		return violated()
-	}
-	return storeDown(err)
-}
-
-func (x *exchange) checkWebhook(ctx context.Context) *refusal {
-	webhook := x.call.Webhook
-	switch {
-	case webhook == nil || x.call.Op.Sends() && webhook.URL == "" && (!x.g.Webhooks.Relay || webhook.Token+webhook.Credentials == ""):
-		x.call.Webhook = nil
-		return nil
-	case x.g.Webhooks.Off:
-		return refuse(reasonWebhook, wire.PushNotSupported.Errorf("push notifications are turned off at this gateway"))
-	}
-	if err := x.g.Webhooks.Allowed.CheckWebhook(ctx, webhook.URL); err != nil {
-		return refuse(reasonWebhook, wire.InvalidParams.Errorf("the webhook url is refused: %v", err))
-	}
-	return nil
 }

@@ -122,8 +122,6 @@ func (t *tap) finish() *refusal {
 	return nil
 }
 
-func (x *exchange) succeeded() { x.record.Outcome = telemetry.OK }
-
 // copyTrailers passes on what came after the body, which is gRPC's status.
 func (t *tap) copyTrailers() {
 	for key, values := range t.header {

@@ -26,49 +26,6 @@ func (x *exchange) forward(w http.ResponseWriter, r *http.Request) *refusal {
 	return t.finish()
 }
 
-// captured is a reply that the gateway has kept to itself.
-type captured struct {
-	*tap
-	// payload is set unless agentFailed, in which case finish passes the error on.
-	payload []byte
-}
-
-// capture sends a call and keeps the whole reply. The caller closes the result.
-func (x *exchange) capture(w http.ResponseWriter, r *http.Request, call *wire.Call, replica string) (captured, *refusal) {
-	c := captured{tap: x.newTap(w, call)}
-	c.capturing, c.limit = true, min(c.limit, x.memory.share)
-	c.held.memory.impatient = x.memory.held > 0
-	if replica != "" {
-		c.trip.Prefer = replica
-	}
-	if why := c.roundTrip(r); why != nil {
-		return c, why
-	}
-	if why := c.fault(); why != nil {
-		return c, why
-	}
-	if c.agentFailed() {
-		return c, nil
-	}
-	reply, why := c.held.bytes(r.Context())
-	if why != nil {
-		return c, why
-	}
-	payload, ok, err := call.Result(reply)
-	if err != nil {
-		return c, badReply("it is not a whole reply to " + string(call.Op))
-	}
-	c.payload, c.failedInBody = payload, !ok
-	return c, nil
-}
-
-// answer sends an edited payload under the agent's headers.
-func (c captured) answer(payload []byte) {
-	c.x.copyReplyHeader(c.w.Header(), c.header)
-	c.x.call.WriteResult(c.w, payload)
-	c.x.succeeded()
-}
-
 // roundTrip runs the proxy with t as its writer. The request is built from
 // the call alone; r gives the context and the headers that were not checked.
 func (t *tap) roundTrip(r *http.Request) *refusal {
@@ -124,10 +81,6 @@ func upstreamURL(escapedPath, query string) *url.URL {
 	}
 	path, _ := url.PathUnescape(escapedPath) // every part was escaped by net/url
 	return &url.URL{Path: path, RawPath: escapedPath, RawQuery: query}
-}
-
-func withdrawn() *refusal {
-	return refuse(reasonWithdrawn, wire.StatusErrorf(http.StatusServiceUnavailable, "the agent was withdrawn from the gateway"))
 }
 
 // requestBody gives its memory back as soon as the transport has read it all.

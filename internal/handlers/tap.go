@@ -32,7 +32,7 @@ type tap struct {
 	cancel context.CancelFunc
 	limit  int64 // of what is held
 
-	// mu orders the proxy's writes with the timers and the endings in stream.go.
+	// mu orders the proxy's writes with the timers and the endings in lifecycle.go.
 	mu        sync.Mutex
 	status    int
 	reader    wire.ReplyReader

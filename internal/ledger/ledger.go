@@ -1,3 +1,5 @@
+// Package ledger holds the rules of who owns what, and the stored format that
+// every store shares.
 package ledger
 
 import (

@@ -1,5 +1,3 @@
-// Package ledger holds the rules of who owns what, and the stored format that
-// every store shares.
 package ledger
 
 import (

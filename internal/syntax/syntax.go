@@ -3,15 +3,12 @@
 package syntax
 
 import (
-	"encoding/json"
 	"math"
 	"slices"
 	"strings"
 
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
-	"github.com/caddyserver/caddy/v2/caddyconfig/httpcaddyfile"
-	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
 	"github.com/dustin/go-humanize"
 )
 
@@ -126,52 +123,6 @@ func Principal(d *caddyfile.Dispenser) (values []string, trusted bool, err error
 		values = values[:len(values)-1]
 	}
 	return values, trusted, err
-}
-
-// Authenticate reads `authenticate { <directives> }`, or `authenticate off`,
-// which gives an empty list that is not nil.
-func Authenticate(h httpcaddyfile.Helper) (caddyhttp.RouteList, error) {
-	routes := caddyhttp.RouteList{}
-	if h.NextArg() {
-		if h.Val() != "off" || h.NextArg() {
-			return nil, h.Err("expected `authenticate { <directives> }` or `authenticate off`")
-		}
-		return routes, nil
-	}
-	err := AppendRoutes(h, &routes)
-	if err == nil && len(routes) == 0 {
-		err = h.Err("authenticate is empty: give it a directive such as basic_auth, or write `authenticate off`")
-	}
-	return routes, err
-}
-
-// AppendRoutes reads a block of any directives, and keeps their written order.
-// Caddy would sort them, and so run a rate limit before the authentication that
-// it takes its key from.
-func AppendRoutes(h httpcaddyfile.Helper, routes *caddyhttp.RouteList) error {
-	name := h.Val()
-	segment := h.NextSegment()
-	if len(segment) == 1 {
-		return nil
-	}
-	if segment[1].Text != "{" {
-		return h.Errf("expected `%s { <directives> }`", name)
-	}
-	// The block becomes "name { route { … } }": only route keeps the order.
-	before, after := segment[0], segment[len(segment)-1]
-	before.Line--
-	after.Line++
-	open := before
-	open.Text, segment[0].Text = "{", "route"
-	tokens := slices.Concat([]caddyfile.Token{before, open}, segment, []caddyfile.Token{after})
-	outer, err := httpcaddyfile.ParseSegmentAsSubroute(h.WithDispenser(caddyfile.NewDispenser(tokens)))
-	if err != nil {
-		return err
-	}
-	var inner caddyhttp.Subroute
-	err = json.Unmarshal(outer.(*caddyhttp.Subroute).Routes[0].HandlersRaw[0], &inner)
-	*routes = append(*routes, inner.Routes...)
-	return err
 }
 
 // ErrorAt adds a token's file and line to an error, if there is one.

@@ -167,30 +167,3 @@ func (c *Call) editParams(path []*Field, edit func([]byte) ([]byte, error)) (err
 	c.Body, err = editAt(c.codec(), c.Body, path, edit)
 	return err
 }
-
-// Result returns the payload of a whole reply with a 2xx status. ok is false
-// if the reply is the agent's error instead.
-func (c *Call) Result(reply []byte) (payload []byte, ok bool, err error) {
-	switch c.Binding {
-	case GRPC:
-		payload, frameErr := unframe(reply)
-		if frameErr != nil {
-			return nil, false, frameErr
-		}
-		return payload, true, nil
-	case JSONRPC:
-		members, err := jsonobj.Parse(reply)
-		if err != nil {
-			return nil, false, err
-		}
-		if result := members.Get(rpcResult.Name); result != nil {
-			return result, true, nil
-		}
-		if members.Get(replyError.Name) == nil {
-			return []byte("null"), true, nil
-		}
-		return nil, false, nil
-	default:
-		return reply, true, nil
-	}
-}

@@ -126,17 +126,3 @@ func (e *Error) setGRPCStatus(header http.Header, prefix string) {
 	header.Set(prefix+"Grpc-Message", url.PathEscape(message))
 	header.Set(prefix+"Grpc-Status-Details-Bin", base64.RawStdEncoding.EncodeToString(status))
 }
-
-// IsProtocolError reports whether an agent's 4xx or 5xx body is an A2A error,
-// as opposed to a framework's page that may show the agent's insides.
-func IsProtocolError(body []byte) bool {
-	reply, err := jsonobj.Parse(body)
-	if err != nil {
-		return false
-	}
-	if inner, err := jsonobj.Parse(reply.Get(replyError.Name)); err == nil {
-		return inner.Get("code").Kind() == '0'
-	}
-	// 0.3 REST has a JSON-RPC code at the top.
-	return strings.HasPrefix(string(reply.Get("code")), "-3")
-}

@@ -1,8 +1,9 @@
 package wire
 
 import (
-	"bytes"
 	"strings"
+
+	"github.com/caddya2a/caddy-a2a/internal/jsonobj"
 )
 
 // ReplyReader follows a reply as it arrives, in constant memory. A reply is a
@@ -50,111 +51,43 @@ func (r *documentReader) Feed(p []byte) (int, bool) {
 func (r *documentReader) Take() (Facts, error) { return r.scanner.finish() }
 func (r *documentReader) Between() bool        { return false }
 
-// eventReader reads server-sent events. A comment between events is a unit of
-// its own, so that a keep-alive is never held back.
-type eventReader struct {
-	data    jsonScanner
-	hasData bool // the event has data other than white space
-	inEvent bool // a field has come since the last blank line
-	afterCR bool // an LF that comes next ends no line
-	started bool // the first line, which alone may have a byte order mark, is over
-
-	// name is the start of the line up to its colon. It has room for a byte
-	// order mark, "data:" and one byte that shows a longer name.
-	name    [9]byte
-	nameLen int
-	inValue bool
-	isData  bool
-}
-
-func (r *eventReader) Feed(p []byte) (n int, ended bool) {
-	if r.afterCR && len(p) > 0 {
-		if r.afterCR = false; p[0] == '\n' {
-			return 1, !r.inEvent
+// Result returns the payload of a whole reply with a 2xx status. ok is false
+// if the reply is the agent's error instead.
+func (c *Call) Result(reply []byte) (payload []byte, ok bool, err error) {
+	switch c.Binding {
+	case GRPC:
+		payload, frameErr := unframe(reply)
+		if frameErr != nil {
+			return nil, false, frameErr
 		}
-	}
-	for n < len(p) {
-		line := p[n:]
-		end := lineEnd(line)
-		if end < 0 {
-			r.readLine(line)
-			return len(p), false
+		return payload, true, nil
+	case JSONRPC:
+		members, err := jsonobj.Parse(reply)
+		if err != nil {
+			return nil, false, err
 		}
-		r.readLine(line[:end])
-		n += end + 1
-		if line[end] == '\r' {
-			if r.afterCR = n == len(p); !r.afterCR && p[n] == '\n' {
-				n++
-			}
+		if result := members.Get(rpcResult.Name); result != nil {
+			return result, true, nil
 		}
-		if r.endLine() {
-			return n, true
+		if members.Get(replyError.Name) == nil {
+			return []byte("null"), true, nil
 		}
-	}
-	return n, false
-}
-
-// lineEnd searches in windows, so that a stream with only one of the two line
-// ends is not searched to its end for the other on every line.
-func lineEnd(p []byte) int {
-	const window = 512
-	for start := 0; start < len(p); start += window {
-		part := p[start:min(start+window, len(p))]
-		lf := bytes.IndexByte(part, '\n')
-		if lf >= 0 {
-			part = part[:lf]
-		}
-		if cr := bytes.IndexByte(part, '\r'); cr >= 0 {
-			return start + cr
-		}
-		if lf >= 0 {
-			return start + lf
-		}
-	}
-	return -1
-}
-
-func (r *eventReader) lineName() []byte {
-	if r.started {
-		return r.name[:r.nameLen]
-	}
-	return bytes.TrimPrefix(r.name[:r.nameLen], []byte("\xef\xbb\xbf"))
-}
-
-func (r *eventReader) readLine(part []byte) {
-	for !r.inValue && len(part) > 0 {
-		r.name[r.nameLen] = part[0]
-		r.nameLen++
-		r.inValue = part[0] == ':' || r.nameLen == len(r.name)
-		r.isData = r.inValue && string(r.lineName()) == "data:"
-		part = part[1:]
-	}
-	if r.isData {
-		r.hasData = r.hasData || len(bytes.TrimLeft(part, " \t")) > 0
-		r.data.write(part)
+		return nil, false, nil
+	default:
+		return reply, true, nil
 	}
 }
 
-func (r *eventReader) endLine() (unitEnded bool) {
-	switch name := r.lineName(); {
-	case len(name) == 0:
-		r.inEvent = false
-	case name[0] != ':':
-		r.inEvent = true
+// IsProtocolError reports whether an agent's 4xx or 5xx body is an A2A error,
+// as opposed to a framework's page that may show the agent's insides.
+func IsProtocolError(body []byte) bool {
+	reply, err := jsonobj.Parse(body)
+	if err != nil {
+		return false
 	}
-	if r.isData {
-		r.data.write([]byte{'\n'})
+	if inner, err := jsonobj.Parse(reply.Get(replyError.Name)); err == nil {
+		return inner.Get("code").Kind() == '0'
 	}
-	r.nameLen, r.inValue, r.isData, r.started = 0, false, false, true
-	return !r.inEvent
+	// 0.3 REST has a JSON-RPC code at the top.
+	return strings.HasPrefix(string(reply.Get("code")), "-3")
 }
-
-func (r *eventReader) Take() (Facts, error) {
-	if !r.hasData {
-		return Facts{}, nil
-	}
-	r.hasData = false
-	return r.data.finish()
-}
-
-func (r *eventReader) Between() bool { return !r.inEvent && r.nameLen == 0 && !r.afterCR }

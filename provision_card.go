@@ -1,64 +1,55 @@
 package caddya2a
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"net/url"
+	"maps"
 	"os"
+	"slices"
 	"strings"
-
-	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
+	"time"
 
 	"github.com/caddya2a/caddy-a2a/internal/card"
 	"github.com/caddya2a/caddy-a2a/internal/cardcache"
-	"github.com/caddya2a/caddy-a2a/internal/syntax"
+	"github.com/caddya2a/caddy-a2a/internal/secret"
+	"github.com/caddya2a/caddy-a2a/internal/upstream"
 )
 
-// Security is the gateway's authentication, as an edited card describes it.
-type Security struct {
-	// "basic", "bearer" or "oidc".
-	Type string `json:"type,omitempty"`
-
-	// The issuer's URL, for "oidc".
-	Issuer string `json:"issuer,omitempty"`
-}
-
-func (s *Security) parse(d *caddyfile.Dispenser) error {
-	args, err := syntax.Args(d, 1, 2, "basic | bearer | oidc <issuer>")
-	if err == nil {
-		s.Type, s.Issuer = args[0], append(args, "")[1]
+func (p *provisioner) cards(plan plan, settings Settings, base string, proxy *upstream.Proxy) (cardcache.Config, error) {
+	c := settings.Card
+	config := cardcache.Config{
+		Source: cardcache.Source{Proxy: proxy, BasePath: plan.basePath, Path: c.Path, File: c.File, Headers: map[string]secret.Template{}},
+		Rules: card.Rules{
+			Placement:     card.Placement{Base: base, Name: plan.name, Default: plan.Default, BasePath: plan.basePath, Endpoints: plan.endpoints},
+			Verbatim:      valueOf(c.Verbatim),
+			DropSignature: valueOf(c.DropSignature),
+			NoPush:        p.config.Webhooks.Off,
+		},
+		Refresh:       cmp.Or(time.Duration(c.Refresh), defaultRefresh),
+		NoCredentials: settings.Credentials == nil,
 	}
-	return err
-}
-
-func (s *Security) check() error {
-	switch {
-	case s.Type != "basic" && s.Type != "bearer" && s.Type != "oidc":
-		return fmt.Errorf("card security %q: expected basic, bearer or oidc", s.Type)
-	case (s.Type == "oidc") != (s.Issuer != ""):
-		return errors.New("card security: oidc, and no other type, needs an issuer")
-	case s.Issuer == "":
-		return nil
-	}
-	u, err := url.Parse(s.Issuer)
-	if err != nil || u.Scheme != "https" && u.Scheme != "http" || u.Hostname() == "" || u.User != nil || strings.ContainsAny(s.Issuer, "?#") {
-		return errors.New("card security: the issuer must be an http or https URL without a user, query or fragment")
-	}
-	return nil
-}
-
-func (c Card) trustsURL() bool { return strings.Contains(c.Trust, "://") }
-
-func (c Card) checkTrust() error {
-	if c.trustsURL() {
-		if u, err := url.Parse(c.Trust); err != nil || u.Scheme != "https" || u.Hostname() == "" || u.User != nil {
-			return errors.New("card trust: expected a JWKS file, or an https URL without a user")
+	path, _, _ := strings.Cut(c.Path, "?")
+	config.OriginID = digest(strings.Join(slices.Sorted(slices.Values(plan.addresses)), " "), plan.basePath, path, c.File)
+	how := []string{config.OriginID, c.Path, string(plan.proxy)}
+	for _, name := range slices.Sorted(maps.Keys(c.Headers)) {
+		config.Source.Headers[name] = secret.Template(c.Headers[name])
+		value, err := config.Source.Headers[name].Resolve()
+		if err != nil {
+			return config, fmt.Errorf("card header %s: %w", name, err)
 		}
+		how = append(how, name, value)
 	}
-	if c.Security != nil {
-		return c.Security.check()
+	if c.File != "" {
+		fromFile, err := cardcache.ReadFile(c.File)
+		if err != nil {
+			return config, fmt.Errorf("card file: %w", err)
+		}
+		how = append(how, string(fromFile.Raw))
 	}
-	return nil
+	config.SourceID = digest(how...)
+	err := p.addTrust(&config, c)
+	return config, err
 }
 
 // trustProvisioner holds the keys that a gateway's agents share.

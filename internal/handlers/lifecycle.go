@@ -106,10 +106,6 @@ func (t *tap) agentLeft() {
 	})
 }
 
-func shuttingDown() *refusal {
-	return refuse(reasonShutdown, wire.StatusErrorf(http.StatusServiceUnavailable, "the gateway is shutting down: call again, or subscribe to the task"))
-}
-
 // endIfDue stops the proxy if the reply is to end and this is a good place.
 func (t *tap) endIfDue() {
 	switch {

@@ -126,7 +126,10 @@ func (b *bench) startFilled() (*process, error) {
 	dir := filepath.Join(b.store, fmt.Sprint("records-", b.records))
 	// An older store would need a write for each task that is read.
 	if info, err := os.Stat(dir + ".filled"); err != nil || time.Since(info.ModTime()) > 45*time.Minute {
-		if err := errors.Join(os.RemoveAll(dir), b.fill(dir), os.WriteFile(dir+".filled", nil, 0o600)); err != nil {
+		if err := errors.Join(os.RemoveAll(dir+".filled"), os.RemoveAll(dir), b.fill(dir)); err != nil {
+			return nil, err
+		}
+		if err := os.WriteFile(dir+".filled", nil, 0o600); err != nil {
 			return nil, err
 		}
 	}

@@ -118,6 +118,7 @@ type side struct {
 	name string
 	*process
 	authorization string // default: basic
+	agents        int    // how many of its agents polling calls; default: one
 	work          work   // default: the comparison's
 }
 

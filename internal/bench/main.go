@@ -94,6 +94,12 @@ func run() (err error) {
 		return err
 	}
 	defer os.RemoveAll(b.dir)
+	go b.cleanUpOnSignal()
+	if b.profile != "" {
+		if err := os.MkdirAll(b.profile, 0o700); err != nil {
+			return err
+		}
+	}
 	if b.agent, err = b.startAgent(); err != nil {
 		return err
 	}

@@ -7,8 +7,11 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"os/signal"
 	"strconv"
 	"strings"
+	"sync"
+	"syscall"
 	"time"
 )
 
@@ -34,6 +37,7 @@ func (p *process) start(cmd *exec.Cmd, ready func() error) error {
 	if err := cmd.Start(); err != nil {
 		return err
 	}
+	running.Store(cmd.Process, true)
 	for deadline := time.Now().Add(3 * time.Minute); ; time.Sleep(20 * time.Millisecond) {
 		err := ready()
 		if err == nil {
@@ -57,6 +61,22 @@ func (p *process) listening() error {
 func (p *process) stop() {
 	_ = p.cmd.Process.Kill()
 	_ = p.cmd.Wait()
+	running.Delete(p.cmd.Process)
+}
+
+// running holds every *os.Process that is still to be stopped.
+var running sync.Map
+
+func (b *bench) cleanUpOnSignal() {
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	signal.Ignore(syscall.SIGPIPE) // a reader that leaves early must not strand the servers
+	<-signals
+	for process := range running.Range {
+		_ = process.(*os.Process).Kill()
+	}
+	_ = os.RemoveAll(b.dir)
+	os.Exit(1)
 }
 
 func (b *bench) self(role string, args ...string) *exec.Cmd {

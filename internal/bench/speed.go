@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 )
 
@@ -40,7 +41,9 @@ func (s side) polling() (side, error) {
 			return s, err
 		}
 	}
-	s.work = func(c *client) (int, error) { return 1, c.get(agentPath, tasks[rand.N(len(tasks))]) }
+	s.work = func(c *client) (int, error) {
+		return 1, c.get(fmt.Sprint("/a2a/bench/a", rand.N(max(s.agents, 1))), tasks[rand.N(len(tasks))])
+	}
 	return s, nil
 }
 
@@ -68,16 +71,39 @@ func (b *bench) getTask() error {
 
 func (b *bench) sendMessage() error {
 	return b.againstBoth("SendMessage, each a new task, 64 connections", b.startFilled, func(sides ...side) error {
+		var sent struct {
+			sync.Mutex
+			tasks []string
+		}
+		gateway := &sides[len(sides)-1]
+		gateway.work = func(c *client) (int, error) {
+			task, err := c.send(usualSend)
+			sent.Lock()
+			defer sent.Unlock()
+			sent.tasks = append(sent.tasks, task)
+			return 1, err
+		}
 		if err := b.throughput("send", goal{0.70, 0.90}, connections, sending(usualSend), sides...); err != nil {
 			return err
 		}
-		// The gateway must really have stored what it was sent.
-		polled, err := sides[len(sides)-1].polling()
-		if err == nil {
-			_, _, err = polled.drive(connections, 0)
-		}
-		return err
+		return gateway.verifyOwned(sent.tasks)
 	})
+}
+
+// verifyOwned checks that the gateway really stored the tasks that were measured.
+func (s side) verifyOwned(tasks []string) error {
+	c, err := s.dial()
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	for _, task := range tasks {
+		if err := c.get(agentPath, task); err != nil {
+			return err
+		}
+	}
+	fmt.Printf("  all %d tasks were read back\n", len(tasks))
+	return nil
 }
 
 func (b *bench) events() error {
@@ -104,7 +130,13 @@ func (b *bench) cards() error {
 func (b *bench) manyAgents() error {
 	fmt.Printf("GetTask with %d agents configured, against one\n", b.agents)
 	return with(b.gateway(gateway{}), b.gateway(gateway{agents: b.agents}), func(one, many *process) error {
-		return b.comparePolling("agents", goal{0.95, 1}, side{name: "one agent", process: one}, side{name: "many agents", process: many})
+		alone := side{name: "one agent", process: one}
+		fmt.Println(" calling one of them")
+		if err := b.comparePolling("agents", goal{0.95, 1}, alone, side{name: "many agents", process: many}); err != nil {
+			return err
+		}
+		fmt.Println(" calling each time another")
+		return b.comparePolling("agents-spread", goal{0.95, 1}, alone, side{name: "many agents", process: many, agents: b.agents})
 	})
 }
 

@@ -7,19 +7,12 @@ import "bytes"
 // nothing, and a search is many times cheaper than reading them. p must start
 // between events.
 func QuietEvents(p []byte) int {
-	if i := bytes.Index(p, []byte(`state"`)); i >= 0 {
-		p = p[:i]
+	// The keys lack their first letters, which are too common to search for quickly.
+	for _, key := range [...]string{`tate"`, `rror"`} {
+		if i := bytes.Index(p, []byte(key)); i >= 0 {
+			p = p[:i]
+		}
 	}
-	end := wholeEvents(p)
-	// An error ends its stream, so only the last event can be one.
-	if last := wholeEvents(p[:max(0, end-1)]); bytes.Contains(p[last:end], []byte(`error"`)) {
-		return last
-	}
-	return end
-}
-
-// wholeEvents returns the length of p up to its last blank line.
-func wholeEvents(p []byte) int {
 	for end := len(p); ; {
 		if end = bytes.LastIndexByte(p[:end], '\n'); end < 0 {
 			return 0

@@ -9,6 +9,7 @@ func TestQuietEventsEndAtAnEventBoundary(t *testing.T) {
 		{quiet, "data: {\n"},
 		{quiet, status + quiet},
 		{quiet, "event: error\ndata: {\"error\":{}}\n\n"},
+		{quiet, "data: {\"error\":{}}\n\n: ping\n\ndata: [DONE]\n\n"},
 		{"data: {}\r\n\r\n", "data: {}\r\n\r"},
 		{"", "data: {\ndata: \"state\":1}\n\n"},
 		{"", "data: {}\r\r"},

@@ -133,6 +133,9 @@ const shortestRefresh = 10 * time.Millisecond
 
 func (c Card) check() error {
 	errs := []error{c.checkTrust()}
+	if c.Security != nil {
+		errs = append(errs, c.Security.check())
+	}
 	if path, query, _ := strings.Cut(c.Path, "?"); c.Path != "" {
 		_, err := cleanPath("card path", path)
 		if errs = append(errs, err); strings.ContainsAny(query, "# ") {
@@ -158,9 +161,6 @@ func (c Card) checkTrust() error {
 		if u, err := url.Parse(c.Trust); err != nil || u.Scheme != "https" || u.Hostname() == "" || u.User != nil {
 			return errors.New("card trust: expected a JWKS file, or an https URL without a user")
 		}
-	}
-	if c.Security != nil {
-		return c.Security.check()
 	}
 	return nil
 }

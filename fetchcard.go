@@ -9,7 +9,7 @@ import (
 	"github.com/caddyserver/caddy/v2"
 	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
 
-	"github.com/caddya2a/caddy-a2a/internal/fleet"
+	"github.com/caddya2a/caddy-a2a/internal/inspect"
 	"github.com/caddya2a/caddy-a2a/internal/outbound"
 	"github.com/caddya2a/caddy-a2a/internal/syntax"
 )
@@ -44,13 +44,13 @@ func (f *FetchCard) parse(d *caddyfile.Dispenser) error {
 	return syntax.ErrorAt(at, err)
 }
 
-func (f FetchCard) settings() (fleet.FetchCard, error) {
+func (f FetchCard) settings() (inspect.Options, error) {
 	allowed, err := outbound.NewPolicy(f.Allow)
 	if f.Timeout < 0 {
 		err = errors.New("timeout must be positive")
 	}
 	if err != nil {
-		return fleet.FetchCard{}, fmt.Errorf("fetch_card: %w", err)
+		return inspect.Options{}, fmt.Errorf("fetch_card: %w", err)
 	}
-	return fleet.FetchCard{Allowed: allowed, Timeout: cmp.Or(time.Duration(f.Timeout), fleet.DefaultFetchTimeout)}, nil
+	return inspect.Options{Allowed: allowed, Timeout: cmp.Or(time.Duration(f.Timeout), inspect.DefaultTimeout)}, nil
 }

@@ -21,7 +21,6 @@ import (
 )
 
 const (
-	defaultPrefix      = "/a2a"
 	defaultMaxBody     = 32 << 20
 	defaultMaxReply    = 256 << 20
 	defaultMaxBuffered = 256 << 20
@@ -86,7 +85,7 @@ func (p *provisioner) gatewayConfig(app *App) error {
 	maxBody := cmp.Or(p.MaxBody, defaultMaxBody)
 	p.config = handlers.Config{
 		PublicURL:   publicURL,
-		Prefix:      strings.TrimSuffix(cmp.Or(p.Prefix, defaultPrefix), "/"),
+		Prefix:      strings.TrimSuffix(cmp.Or(p.Prefix, handlers.DefaultPrefix), "/"),
 		Private:     p.Discovery == "private",
 		MaxBody:     maxBody,
 		MaxReply:    cmp.Or(p.MaxReply, defaultMaxReply),

@@ -12,6 +12,7 @@ import (
 
 	"github.com/caddya2a/caddy-a2a/internal/card"
 	"github.com/caddya2a/caddy-a2a/internal/cardcache"
+	"github.com/caddya2a/caddy-a2a/internal/handlers"
 	"github.com/caddya2a/caddy-a2a/internal/secret"
 	"github.com/caddya2a/caddy-a2a/internal/upstream"
 )
@@ -75,7 +76,7 @@ func (p *provisioner) loadSigningKeys() (err error) {
 			return fmt.Errorf("signing_key %s: %w", path, err)
 		}
 	}
-	if p.trust.signer, err = card.NewSigner(keys, p.config.PublicURL+p.config.Prefix+"/_jwks"); err != nil {
+	if p.trust.signer, err = card.NewSigner(keys, p.config.PublicURL+p.config.Prefix+handlers.JWKSPath); err != nil {
 		return fmt.Errorf("signing_key: %w", err)
 	}
 	p.config.JWKS = p.trust.signer.JWKS

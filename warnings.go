@@ -38,22 +38,22 @@ func (p *provisioner) warnOfIdleSettings(plans []plan) {
 			known[name] = true
 		}
 	}
-	checkRules := func(where string, s Settings) {
+	warnOfMethods := func(where string, s Settings) {
 		for _, name := range comparedWith(routesText(s.Policy))["method"] {
 			if _, core := wire.OperationNamed(name); !core && !known[name] {
 				p.warn(where, fmt.Sprintf("a policy compares {http.a2a.method} with %q, which no call has", name))
 			}
 		}
 	}
-	checkRules("*", p.Settings)
+	warnOfMethods("*", p.Settings)
 	for name, namespace := range p.Namespaces {
-		checkRules(name+"/*", namespace.Settings)
+		warnOfMethods(name+"/*", namespace.Settings)
 		if len(namespace.Agents) == 0 && !reflect.ValueOf(namespace.Settings).IsZero() {
 			p.ctx.Logger().Warn("a namespace has settings and no agent: check its spelling", zap.String("namespace", name))
 		}
 	}
 	for _, plan := range plans {
-		checkRules(plan.name, plan.Settings)
+		warnOfMethods(plan.name, plan.Settings)
 	}
 }
 

@@ -10,7 +10,10 @@ import (
 	"github.com/caddya2a/caddy-a2a/internal/ledger"
 )
 
-const agentPath = "/a2a/agents/{namespace}/{name}"
+// AgentsPath is where the agents are listed.
+const AgentsPath = "/a2a/agents"
+
+const agentPath = AgentsPath + "/{namespace}/{name}"
 
 var routes = []struct {
 	pattern string
@@ -18,7 +21,7 @@ var routes = []struct {
 	// answer returns what to send as JSON, or an http.Handler that sends it.
 	answer func(*Request) (any, error)
 }{
-	{"GET /a2a/agents", View, listAgents},
+	{"GET " + AgentsPath, View, listAgents},
 	{"GET " + agentPath, View, showAgent},
 	{"POST " + agentPath + "/refresh", Refresh, refreshAgent},
 	{"GET " + agentPath + "/tasks/{id}/owner", ShowOwner, showOwner(ledger.Task)},

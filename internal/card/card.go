@@ -163,16 +163,20 @@ func readInterface(members jsonobj.Object, list string, bindingNames ...string) 
 	if list != supportedList {
 		return i
 	}
-	declared := members.Text("protocolVersion")
-	version, known := wire.ParseVersion(declared)
-	// A later version is one that we cannot police; anything else is a slip.
-	if later := declared != "" && '1' <= declared[0] && declared[0] <= '9' && strings.Contains(declared, "."); !known && !later {
-		version = wire.V1
-	}
-	if i.Version = version; version == wire.V1 {
+	if i.Version = InterfaceVersion(members.Text("protocolVersion")); i.Version == wire.V1 {
 		i.Tenant = members.Text("tenant")
 	}
 	return i
+}
+
+// InterfaceVersion reads the version that an interface declares. A later one,
+// which the gateway cannot police, is empty. Anything else is a slip for 1.0.
+func InterfaceVersion(declared string) wire.Version {
+	version, known := wire.ParseVersion(declared)
+	if later := declared != "" && '1' <= declared[0] && declared[0] <= '9' && strings.Contains(declared, "."); !known && !later {
+		return wire.V1
+	}
+	return version
 }
 
 func (c *Card) readSkills() {

@@ -45,7 +45,7 @@ func (p Placement) entry(i Interface) jsonobj.Value {
 		return entry.With("transport", binding).Bytes()
 	}
 	if i.Binding == wire.GRPC {
-		entry = entry.With("url", jsonobj.Quote(p.GRPCAddress()))
+		entry = entry.With("url", jsonobj.Quote(p.grpcAddress()))
 	}
 	var tenant jsonobj.Value
 	if i.Tenant != "" {

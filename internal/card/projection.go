@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"unicode"
 
 	"github.com/caddya2a/caddy-a2a/internal/jsonobj"
 )
@@ -117,7 +116,7 @@ func (p *projection) message(members object, s *shape, path string, steers bool)
 	for _, f := range s.fields {
 		name, fieldSteers := f.name, steers || f.traits&steering != 0
 		if _, present := members[name]; !present {
-			name = snakeCase(name)
+			name = jsonobj.SnakeCase(name)
 		}
 		value, present := members[name]
 		if !present || chosen && s.oneOf {
@@ -186,17 +185,6 @@ func isDefault(value any, k kind) bool {
 		return len(v) == 0 && k == mapKind
 	}
 	return value == "" || value == false
-}
-
-func snakeCase(name string) string {
-	var snake strings.Builder
-	for _, r := range name {
-		if unicode.IsUpper(r) {
-			snake.WriteByte('_')
-		}
-		snake.WriteRune(unicode.ToLower(r))
-	}
-	return snake.String()
 }
 
 // asJavaScriptReads converts the slips that real cards have, such as a number

@@ -47,8 +47,8 @@ func hostPort(u *url.URL) string {
 	return net.JoinHostPort(strings.ToLower(u.Hostname()), cmp.Or(u.Port(), defaultPort))
 }
 
-// GRPCAddress is the gateway's host and port.
-func (p Placement) GRPCAddress() string {
+// grpcAddress is the gateway's host and port.
+func (p Placement) grpcAddress() string {
 	base, err := url.Parse(p.Base)
 	if err != nil {
 		return ""

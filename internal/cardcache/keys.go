@@ -7,7 +7,6 @@ import (
 	"io"
 	"maps"
 	"net/http"
-	"net/url"
 	"os"
 	"sync"
 	"sync/atomic"
@@ -84,13 +83,10 @@ func fetchKeySet(ctx context.Context, address string) (*card.KeySet, error) {
 	if err != nil {
 		return nil, err
 	}
-	request.Header = http.Header{"Accept": {"application/jwk-set+json, application/json"}, "User-Agent": {"caddy-a2a"}}
+	request.Header = http.Header{"Accept": {"application/jwk-set+json, application/json"}, "User-Agent": {outbound.UserAgent}}
 	response, err := keysClient.Do(request)
 	if err != nil {
-		if withURL, ok := errors.AsType[*url.Error](err); ok {
-			err = withURL.Err // a query may hold a secret
-		}
-		return nil, err
+		return nil, outbound.WithoutURL(err)
 	}
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {

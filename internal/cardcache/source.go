@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/caddya2a/caddy-a2a/internal/card"
+	"github.com/caddya2a/caddy-a2a/internal/outbound"
 	"github.com/caddya2a/caddy-a2a/internal/secret"
 	"github.com/caddya2a/caddy-a2a/internal/upstream"
 	"github.com/caddya2a/caddy-a2a/internal/wire"
@@ -128,7 +129,7 @@ func fetchedFrom(result card.SearchResult) fetched {
 // modified" back into that card.
 func (s Source) getter(version wire.Version, known fetched, secrets []upstream.Header) card.Getter {
 	return func(ctx context.Context, path string) (card.Response, error) {
-		header := http.Header{"Accept": {wire.TypeJSON}, "User-Agent": {"caddy-a2a"}}
+		header := http.Header{"Accept": {wire.TypeJSON}, "User-Agent": {outbound.UserAgent}}
 		if version != "" {
 			header.Set(wire.VersionHeader, string(version))
 		}
@@ -143,8 +144,7 @@ func (s Source) getter(version wire.Version, known fetched, secrets []upstream.H
 			response = card.Response{Status: http.StatusOK, Header: known.header, Body: known.card.Raw}
 		}
 		// The search would move on, and could adopt an outdated card from another path.
-		if status := response.Status; conditional && known.header != nil &&
-			(status >= http.StatusInternalServerError || status == http.StatusTooManyRequests || status == http.StatusRequestTimeout) {
+		if status := response.Status; conditional && known.header != nil && outbound.MayPass(status) {
 			err = fmt.Errorf("status %d", status)
 		}
 		if errors.Is(err, context.DeadlineExceeded) {

@@ -15,7 +15,7 @@ func agentsCommand() *cobra.Command {
 	running, asJSON := serverFlags(cmd), cmd.Flags().Bool("json", false, "Print JSON")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		var list admin.AgentList
-		if _, err := running.call(http.MethodGet, "/a2a/agents", nil, &list); err != nil {
+		if _, err := running.call(http.MethodGet, admin.AgentsPath, nil, &list); err != nil {
 			return err
 		}
 		return printAgents(cmd.OutOrStdout(), list, *asJSON)

@@ -12,6 +12,8 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+
+	"github.com/caddya2a/caddy-a2a/internal/handlers"
 )
 
 // object is a JSON object in Caddy's config.
@@ -29,11 +31,11 @@ func addCommand() *cobra.Command {
 	running, gateway := serverFlags(cmd), gatewayFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		var url string
-		err := running.editAgent(args[0], *gateway, func(handlers []object, namespace, name string) error {
-			if gateways := gatewayURLs(handlers); len(gateways) > 1 {
+		err := running.editAgent(args[0], *gateway, func(configs []object, namespace, name string) error {
+			if gateways := gatewayURLs(configs); len(gateways) > 1 {
 				return fmt.Errorf("the config has several gateways, so choose one with --gateway: %s", strings.Join(gateways, ", "))
 			}
-			for _, handler := range handlers {
+			for _, handler := range configs {
 				agents := member(member(member(handler, "namespaces"), namespace), "agents")
 				if _, exists := agents[name]; exists {
 					return fmt.Errorf("agent %s exists already: remove it first", args[0])
@@ -59,9 +61,9 @@ func removeCommand() *cobra.Command {
 	}
 	running, gateway := serverFlags(cmd), gatewayFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		err := running.editAgent(args[0], *gateway, func(handlers []object, namespace, name string) error {
+		err := running.editAgent(args[0], *gateway, func(configs []object, namespace, name string) error {
 			err := fmt.Errorf("the running config has no agent %s", args[0])
-			for _, handler := range handlers {
+			for _, handler := range configs {
 				namespaces, _ := handler["namespaces"].(object)
 				group, _ := namespaces[namespace].(object)
 				if agents, _ := group["agents"].(object); agents[name] != nil {
@@ -85,7 +87,7 @@ func gatewayFlag(cmd *cobra.Command) *string {
 
 // editAgent lets edit change the a2a handlers, of which a site on two ports has
 // two. If somebody else changes the config meanwhile, it starts again.
-func (s *server) editAgent(agent, gateway string, edit func(handlers []object, namespace, name string) error) error {
+func (s *server) editAgent(agent, gateway string, edit func(configs []object, namespace, name string) error) error {
 	const configPath, attempts = "/config/", 5
 	namespace, name, ok := strings.Cut(agent, "/")
 	if !ok {
@@ -98,16 +100,16 @@ func (s *server) editAgent(agent, gateway string, edit func(handlers []object, n
 			return err
 		}
 		all := findHandlers(config)
-		handlers := slices.DeleteFunc(slices.Clone(all), func(h object) bool {
+		configs := slices.DeleteFunc(slices.Clone(all), func(h object) bool {
 			return gateway != "" && gateway != h["@id"] && strings.TrimSuffix(gateway, "/") != gatewayURL(h)
 		})
 		switch {
 		case len(all) == 0:
 			return errors.New("the running config has no a2a handler")
-		case len(handlers) == 0:
+		case len(configs) == 0:
 			return fmt.Errorf("the running config has no gateway %q: it has %s", gateway, strings.Join(gatewayURLs(all), ", "))
 		}
-		if err := edit(handlers, namespace, name); err != nil {
+		if err := edit(configs, namespace, name); err != nil {
 			return err
 		}
 		body, err := json.Marshal(config)
@@ -154,11 +156,11 @@ func member(parent object, key string) object {
 func gatewayURL(handler object) string {
 	origin, _ := handler["public_url"].(string)
 	prefix, _ := handler["prefix"].(string)
-	return strings.TrimSuffix(origin, "/") + strings.TrimSuffix(cmp.Or(prefix, "/a2a"), "/")
+	return strings.TrimSuffix(origin, "/") + strings.TrimSuffix(cmp.Or(prefix, handlers.DefaultPrefix), "/")
 }
 
-func gatewayURLs(handlers []object) (urls []string) {
-	for _, handler := range handlers {
+func gatewayURLs(configs []object) (urls []string) {
+	for _, handler := range configs {
 		urls = append(urls, gatewayURL(handler))
 	}
 	slices.Sort(urls)

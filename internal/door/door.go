@@ -91,6 +91,6 @@ func (d *Door) evaluate(repl *caddy.Replacer) (string, bool) {
 		}
 		values[i] = value
 	}
-	principal := Principal(values...)
+	principal := joinPrincipal(values...)
 	return principal, len(principal) <= maxPrincipal
 }

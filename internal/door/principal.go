@@ -12,9 +12,9 @@ import (
 // maxPrincipal is the length of the longest principal's text.
 const maxPrincipal = 4096
 
-// Principal joins values into text that no other tuple gives, and that is safe
+// joinPrincipal joins values into text that no other tuple gives, and that is safe
 // in a header. It is stored, so it must not change.
-func Principal(values ...string) string {
+func joinPrincipal(values ...string) string {
 	var out strings.Builder
 	for n, value := range values {
 		if n > 0 {
@@ -47,7 +47,7 @@ func CheckPrincipalText(text string) error {
 			values[i] = plain
 		}
 	}
-	if canonical := Principal(values...); canonical != text && text != Anonymous {
+	if canonical := joinPrincipal(values...); canonical != text && text != Anonymous {
 		return fmt.Errorf("it must be spelt as in X-A2A-Principal, which is %q", canonical)
 	}
 	return nil

@@ -8,14 +8,13 @@ import (
 	"maps"
 	"slices"
 	"sync"
-	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/caddya2a/caddy-a2a/internal/card"
 	"github.com/caddya2a/caddy-a2a/internal/cardcache"
+	"github.com/caddya2a/caddy-a2a/internal/inspect"
 	"github.com/caddya2a/caddy-a2a/internal/ledger"
-	"github.com/caddya2a/caddy-a2a/internal/outbound"
 )
 
 // Agent is an agent as the whole process knows it.
@@ -48,8 +47,9 @@ func (a *Agent) Snapshot() *cardcache.Snapshot {
 // Fleet is the agents of one config. Agents are added while the config is
 // provisioned, and only read after that.
 type Fleet struct {
-	Ledger    *ledger.Ledger
-	FetchCard FetchCard
+	Ledger *ledger.Ledger
+	// FetchCard says what the management API may fetch a card from.
+	FetchCard inspect.Options
 	// Emit queues a Caddy event. Its handlers run in the background.
 	Emit func(name string, data map[string]any)
 
@@ -61,18 +61,9 @@ type Fleet struct {
 	stopped sync.WaitGroup
 }
 
-// FetchCard says what the management API may fetch a card from.
-type FetchCard struct {
-	Allowed outbound.Policy
-	Timeout time.Duration
-}
-
-// DefaultFetchTimeout is the default of FetchCard.Timeout.
-const DefaultFetchTimeout = 10 * time.Second
-
 // New returns an empty fleet.
 func New(records *ledger.Ledger, log *zap.Logger) *Fleet {
-	return &Fleet{Ledger: records, FetchCard: FetchCard{Timeout: DefaultFetchTimeout}, log: log, agents: map[string]*Agent{}, places: Places{}}
+	return &Fleet{Ledger: records, FetchCard: inspect.Options{Timeout: inspect.DefaultTimeout}, log: log, agents: map[string]*Agent{}, places: Places{}}
 }
 
 // Definition is what a handler knows about an agent that it adds.

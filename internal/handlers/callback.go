@@ -35,7 +35,7 @@ func (y relay) serveCallback(w http.ResponseWriter, r *http.Request, id string) 
 	if why.cause != nil {
 		y.Log.Warn("push notification not delivered", zap.String("agent", record.Agent), zap.String("task_id", record.TaskID), zap.Error(why.cause))
 	}
-	why.write(w, wire.NewCall(wire.REST, wire.Head{}))
+	why.write(w, plainRequest())
 }
 
 func (y relay) relayNotification(w http.ResponseWriter, r *http.Request, id string, record *telemetry.Call) *refusal {

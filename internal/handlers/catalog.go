@@ -41,7 +41,7 @@ func (g *Gateway) serveCatalog(w http.ResponseWriter, r *http.Request) {
 		switch query, err := card.ParseQuery(r.URL.RawQuery); {
 		case err != nil:
 			allowAnyOrigin(w.Header())
-			wire.NewCall(wire.REST, wire.Head{}).WriteError(w, wire.InvalidParams.Errorf("%v", err))
+			plainRequest().WriteError(w, wire.InvalidParams.Errorf("%v", err))
 		case query.Empty():
 			g.wholeCatalog().serve(w, r)
 		default:

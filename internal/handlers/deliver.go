@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/url"
 	"strings"
 	"time"
 
@@ -28,8 +27,8 @@ var retryPauses = []time.Duration{200 * time.Millisecond, 800 * time.Millisecond
 func (y relay) deliver(from *http.Request, webhook wire.Webhook, body []byte) error {
 	ctx, cancel := context.WithTimeout(from.Context(), deliveryTimeout)
 	defer cancel()
-	header := http.Header{"Content-Type": {wire.TypeJSON}, "User-Agent": {"caddy-a2a"}}
-	if mediaType := from.Header.Get("Content-Type"); strings.HasPrefix(mediaType, "application/a2a+json") {
+	header := http.Header{"Content-Type": {wire.TypeJSON}, "User-Agent": {outbound.UserAgent}}
+	if mediaType := from.Header.Get("Content-Type"); strings.HasPrefix(mediaType, wire.TypeA2A) {
 		header.Set("Content-Type", mediaType)
 	}
 	for _, name := range wire.TokenHeaders {
@@ -66,8 +65,8 @@ func (y relay) post(ctx context.Context, target string, header http.Header, body
 		client = y.listed
 	}
 	response, err := client.Do(r)
-	if failure, ok := errors.AsType[*url.Error](err); ok {
-		return !errors.Is(err, outbound.ErrRefused), fmt.Errorf("%s: %w", r.URL.Host, failure.Err)
+	if err != nil {
+		return !errors.Is(err, outbound.ErrRefused), fmt.Errorf("%s: %w", r.URL.Host, outbound.WithoutURL(err))
 	}
 	defer response.Body.Close()
 	_, _ = io.CopyN(io.Discard, response.Body, freeBytes) // lets the connection be used again
@@ -75,6 +74,5 @@ func (y relay) post(ctx context.Context, target string, header http.Header, body
 	if status >= http.StatusOK && status < http.StatusMultipleChoices {
 		return false, nil
 	}
-	return status >= http.StatusInternalServerError || status == http.StatusTooManyRequests || status == http.StatusRequestTimeout,
-		fmt.Errorf("%s answered %d", r.URL.Host, status)
+	return outbound.MayPass(status), fmt.Errorf("%s answered %d", r.URL.Host, status)
 }

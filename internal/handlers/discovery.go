@@ -90,7 +90,7 @@ func (g *Gateway) serveCard(w http.ResponseWriter, r *http.Request, agent *Agent
 		doc := snapshot.Document(version)
 		if doc == nil {
 			allowAnyOrigin(w.Header())
-			unpublished(snapshot).write(w, wire.NewCall(wire.REST, wire.Head{}))
+			unpublished(snapshot).write(w, plainRequest())
 			return
 		}
 		w.Header().Add("Vary", "A2A-Version")
@@ -103,7 +103,7 @@ func (g *Gateway) serveJWKS(w http.ResponseWriter, r *http.Request) {
 	case r.Method == http.MethodOptions:
 		servePreflight(w, r, readMethods)
 	case g.JWKS == nil:
-		wire.NewCall(wire.REST, wire.Head{}).WriteError(w, wire.StatusErrorf(http.StatusNotFound, "this gateway has no signing_key"))
+		plainRequest().WriteError(w, wire.StatusErrorf(http.StatusNotFound, "this gateway has no signing_key"))
 	default:
 		document{body: g.JWKS, mediaType: "application/jwk-set+json", etag: cardcache.ETag(g.JWKS), maxAge: longestMaxAge}.serve(w, r)
 	}

@@ -18,6 +18,9 @@ import (
 	"github.com/caddya2a/caddy-a2a/internal/upstream"
 )
 
+// DefaultPrefix is the path below which agents are served, unless `prefix` is set.
+const DefaultPrefix = "/a2a"
+
 // Config is a gateway's settings, checked and with defaults filled in.
 type Config struct {
 	// PublicURL is an origin. Prefix is empty or a path without a final slash.

@@ -84,6 +84,9 @@ func (f *refusal) write(w http.ResponseWriter, call *wire.Call) {
 	call.WriteError(w, f.answer)
 }
 
+// plainRequest shapes the errors for a request that is no call to an agent.
+func plainRequest() *wire.Call { return wire.NewCall(wire.REST, wire.Head{}) }
+
 func badRequest(err *wire.Error) *refusal {
 	if err.Kind == wire.MethodNotFound {
 		return refuse(reasonUnknownMethod, err)

@@ -17,8 +17,6 @@ import (
 	"github.com/caddya2a/caddy-a2a/internal/wire"
 )
 
-const callbackPath = "/_push/"
-
 // relay stands between agents and clients' webhooks. Its state is in the
 // store only, so any gateway that shares the store can take a callback.
 type relay struct {

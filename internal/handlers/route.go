@@ -9,6 +9,14 @@ import (
 	"github.com/caddya2a/caddy-a2a/internal/wire"
 )
 
+// The gateway's own paths below its prefix. No namespace starts with _.
+const (
+	// JWKSPath is where the public signing keys are.
+	JWKSPath     = "/_jwks"
+	readyPath    = "/_ready"
+	callbackPath = "/_push/"
+)
+
 // Serve answers r if it is the gateway's, and otherwise leaves it untouched.
 func (g *Gateway) Serve(w http.ResponseWriter, r *http.Request) (served bool) {
 	path := r.URL.EscapedPath()
@@ -30,9 +38,9 @@ func (g *Gateway) Serve(w http.ResponseWriter, r *http.Request) (served bool) {
 	case g.serveMetadata(w, r, path):
 	case !underPrefix:
 		return false
-	case below == "/_ready" && isRead(r):
+	case below == readyPath && isRead(r):
 		g.serveReady(w, r)
-	case below == "/_jwks" && isDiscovery(r):
+	case below == JWKSPath && isDiscovery(r):
 		g.serveJWKS(w, r)
 	case strings.HasPrefix(below, callbackPath):
 		g.relay.serveCallback(w, r, below[len(callbackPath):])

@@ -51,7 +51,7 @@ func (s *spool) bytes(ctx context.Context) ([]byte, *refusal) {
 	}
 	all := make([]byte, s.size)
 	if _, err := s.file.ReadAt(all, 0); err != nil {
-		return nil, badReply("it could not be read back from the gateway's temporary file").because(err)
+		return nil, spoolFailed(err)
 	}
 	return all, nil
 }
@@ -81,4 +81,8 @@ func (s *spool) close() {
 	}
 	s.size, s.buffer, s.file = 0, nil, nil
 	s.memory.release()
+}
+
+func spoolFailed(err error) *refusal {
+	return badReply("it could not be read back from the gateway's temporary file").because(err)
 }

@@ -254,7 +254,7 @@ func (t *tap) observe(facts wire.Facts) {
 func (t *tap) sendHeld() {
 	if err := t.held.drain(t.send); err != nil {
 		t.between = false
-		t.fail(badReply("it could not be read back from the gateway's temporary file").because(err))
+		t.fail(spoolFailed(err))
 	}
 }
 

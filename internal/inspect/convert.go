@@ -173,15 +173,11 @@ func bindingOf(entry jsonobj.Object) string {
 	return cmp.Or(entry.Text("protocolBinding"), entry.Text("transport"))
 }
 
-// interfaceVersion reads a version as the gateway does: a later one stays, and
-// anything else that it does not know is a slip for 1.0.
+// interfaceVersion reads a version as the gateway does, and keeps a later one.
 func interfaceVersion(at, declared string, w *warnings) string {
-	version, known := wire.ParseVersion(declared)
-	if !known {
-		if declared != "" && '1' <= declared[0] && declared[0] <= '9' && strings.Contains(declared, ".") {
-			return declared
-		}
-		version = wire.V1
+	version := card.InterfaceVersion(declared)
+	if version == "" {
+		return declared
 	}
 	if declared != "" && declared != string(version) {
 		w.add("%s has the protocolVersion %.20q, which is read as %s", at, declared, version)

@@ -67,7 +67,7 @@ func Fetch(ctx context.Context, request Request, options Options) (Result, error
 }
 
 func (t target) getter(client *http.Client) card.Getter {
-	header := http.Header{"Accept": {wire.TypeJSON}, "Accept-Encoding": {"identity"}, "User-Agent": {"caddy-a2a"}}
+	header := http.Header{"Accept": {wire.TypeJSON}, "Accept-Encoding": {"identity"}, "User-Agent": {outbound.UserAgent}}
 	header.Set(wire.VersionHeader, string(wire.V1))
 	maps.Copy(header, t.header)
 	return func(ctx context.Context, path string) (card.Response, error) {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"slices"
+	"strings"
 	"unicode"
 	"unicode/utf8"
 
@@ -95,6 +96,18 @@ func AppendFold(dst, name []byte) []byte {
 		}
 	}
 	return dst
+}
+
+// SnakeCase returns a camelCase name as protobuf spells it.
+func SnakeCase(name string) string {
+	var snake strings.Builder
+	for _, r := range name {
+		if unicode.IsUpper(r) {
+			snake.WriteByte('_')
+		}
+		snake.WriteRune(unicode.ToLower(r))
+	}
+	return snake.String()
 }
 
 // All returns the value of every spelling of name, except nulls.

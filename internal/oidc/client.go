@@ -1,7 +1,6 @@
 package oidc
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -9,6 +8,8 @@ import (
 	"net/url"
 	"strings"
 	"time"
+
+	"github.com/caddya2a/caddy-a2a/internal/outbound"
 )
 
 const (
@@ -26,11 +27,8 @@ var client = &http.Client{
 func roundTrip(r *http.Request) (status int, body []byte, err error) {
 	r.Header.Set("Accept", "application/json")
 	response, err := client.Do(r)
-	if failure, ok := errors.AsType[*url.Error](err); ok {
-		err = failure.Err // without the URL, whose query may hold a key
-	}
 	if err != nil {
-		return 0, nil, err
+		return 0, nil, outbound.WithoutURL(err)
 	}
 	defer response.Body.Close()
 	body, err = io.ReadAll(http.MaxBytesReader(nil, response.Body, maxAnswer))

@@ -5,6 +5,8 @@ import (
 	"crypto/tls"
 	"errors"
 	"net"
+	"net/http"
+	"net/url"
 )
 
 // Explain keeps the errors of dialling and of certificates. The others may
@@ -20,4 +22,18 @@ func Explain(err error) error {
 		return err
 	}
 	return errors.New("the answer broke off, or is not HTTP")
+}
+
+// WithoutURL drops the URL that a client's error quotes, since its path or
+// query may hold a secret.
+func WithoutURL(err error) error {
+	if failure, ok := errors.AsType[*url.Error](err); ok {
+		return failure.Err
+	}
+	return err
+}
+
+// MayPass reports whether a status tells of a fault that a later try may not meet.
+func MayPass(status int) bool {
+	return status >= http.StatusInternalServerError || status == http.StatusTooManyRequests || status == http.StatusRequestTimeout
 }

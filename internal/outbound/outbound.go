@@ -17,6 +17,9 @@ import (
 	"unicode"
 )
 
+// UserAgent names the gateway in the requests that it makes of its own accord.
+const UserAgent = "caddy-a2a"
+
 // ErrRefused is in the chain of every error for an address outside the policy.
 var ErrRefused = errors.New("the address is not public, and not on the allow list")
 

@@ -16,7 +16,7 @@ const (
 	MaxIDLength   = 1024 // bytes of an id or a tenant
 	MaxReferences = 1000 // referenced tasks
 	MaxNesting    = 500  // levels of JSON
-	MaxMembers    = 1000 // members of an object that the gateway reads
+	maxMembers    = 1000 // members of an object that the gateway reads
 	maxTextLength = 16 << 10
 )
 
@@ -129,7 +129,7 @@ func (c *Call) checkEncoding() *Error {
 		}
 		return nil
 	}
-	if mediaType != TypeJSON && mediaType != "application/a2a+json" {
+	if mediaType != TypeJSON && mediaType != TypeA2A {
 		return StatusErrorf(unsupported, "Content-Type must be application/json or application/a2a+json, not %.80q", declared)
 	}
 	if charset := strings.ToLower(cmp.Or(parameters["charset"], "utf-8")); charset != "utf-8" && charset != "utf8" {

@@ -1,9 +1,6 @@
 package wire
 
 import (
-	"strings"
-	"unicode"
-
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/caddya2a/caddy-a2a/internal/jsonobj"
@@ -49,14 +46,7 @@ type Field struct {
 }
 
 func leaf(name string, number protowire.Number, role Role, fields ...*Field) *Field {
-	var snake strings.Builder
-	for _, r := range name {
-		if unicode.IsUpper(r) {
-			snake.WriteByte('_')
-		}
-		snake.WriteRune(unicode.ToLower(r))
-	}
-	return &Field{Name: name, Number: number, Role: role, Fields: fields, snake: snake.String(), folded: jsonobj.Fold(name)}
+	return &Field{Name: name, Number: number, Role: role, Fields: fields, snake: jsonobj.SnakeCase(name), folded: jsonobj.Fold(name)}
 }
 
 func object(name string, number protowire.Number, fields ...*Field) *Field {

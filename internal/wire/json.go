@@ -139,8 +139,8 @@ func (r *jsonReader) members(shape *Field, kind Kind, visit func(*Field) *Error)
 		if err != nil {
 			return err
 		}
-		if len(seen) == MaxMembers || len(quoted) > MaxIDLength {
-			return kind.Errorf("%s has more than %d members, or a name longer than %d bytes", shape.Name, MaxMembers, MaxIDLength)
+		if len(seen) == maxMembers || len(quoted) > MaxIDLength {
+			return kind.Errorf("%s has more than %d members, or a name longer than %d bytes", shape.Name, maxMembers, MaxIDLength)
 		}
 		r.name, _ = jsontext.AppendUnquote(r.name[:0], quoted) // a lone surrogate becomes U+FFFD, as in Go
 		r.folded = jsonobj.AppendFold(r.folded[:0], r.name)

@@ -39,7 +39,7 @@ func TestRequestLimitsHoldToTheLastUnit(t *testing.T) {
 		{"gRPC references", "references", MaxReferences, func(n int) (*Call, *Error) {
 			return readGRPC(SendMessage, frame(appendBytes(nil, 2, slices.Repeat(appendBytes(nil, 8, []byte("R")), n))))
 		}},
-		{"members", "members", MaxMembers, func(n int) (*Call, *Error) {
+		{"members", "members", maxMembers, func(n int) (*Call, *Error) {
 			members := make([]string, n)
 			for i := range members {
 				members[i] = fmt.Sprintf(`"k%d":0`, i)

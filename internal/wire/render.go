@@ -15,9 +15,10 @@ import (
 	"github.com/caddya2a/caddy-a2a/internal/jsonobj"
 )
 
-// Media types of replies.
+// Media types of requests and replies.
 const (
 	TypeJSON = "application/json"
+	TypeA2A  = "application/a2a+json"
 	TypeSSE  = "text/event-stream"
 	TypeGRPC = "application/grpc"
 )

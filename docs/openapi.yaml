@@ -223,7 +223,7 @@ components:
         name: { type: string }
         description: { type: string }
         skills: { type: array, items: { $ref: "#/components/schemas/Skill" } }
-        served: { type: string, enum: [verbatim, edited, re-signed], description: Absent while withheld }
+        served: { type: string, enum: [verbatim, edited, signed], description: "Signed is edited and signed by the gateway. Absent while withheld" }
         signature: { type: string, enum: [unsigned, unchecked, verified, invalid] }
         keyId: { type: string, description: The trusted key that verified it }
 

@@ -109,7 +109,7 @@ func TestGRPCExtendedCardIsVerifiedAndResigned(t *testing.T) {
 	unknown := pbField(99, "unsigned")
 	resigned := g.grpcExtendedCard(pbCard(t, signed) + unknown)
 	wantEqual(t, "is signed", len(resigned.card().GetSignatures()) > 0, true)
-	wantLacks(t, "re-signed", resigned.Body, unknown, scripted.Addr)
+	wantLacks(t, "signed", resigned.Body, unknown, scripted.Addr)
 	verbatim := pbCard(t, key.sign(t, cardFor("Verbatim", g.base(echoAgent))))
 	wantEqual(t, "verbatim", g.grpcExtendedCard(verbatim).wantOK().Body, pbFrame(verbatim))
 

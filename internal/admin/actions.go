@@ -20,19 +20,19 @@ type Action string
 
 // The actions.
 const (
-	View         Action = "view"
-	Refresh      Action = "refresh"
-	OpenImport   Action = "open_import"
-	FetchCard    Action = "fetch_card"
-	ShowOwner    Action = "show_owner"
-	ChangeOwner  Action = "change_owner"
-	ExportOwners Action = "export_owners"
-	ImportOwners Action = "import_owners"
+	View          Action = "view"
+	Refresh       Action = "refresh"
+	FetchCardForm Action = "fetch_card_form"
+	FetchCard     Action = "fetch_card"
+	ShowOwner     Action = "show_owner"
+	ChangeOwner   Action = "change_owner"
+	ExportOwners  Action = "export_owners"
+	ImportOwners  Action = "import_owners"
 )
 
 var permissions = map[Action]Permission{
 	View:    Read,
-	Refresh: Create, OpenImport: Create, FetchCard: Create,
+	Refresh: Create, FetchCardForm: Create, FetchCard: Create,
 	ShowOwner: Admin, ChangeOwner: Admin, ExportOwners: Admin, ImportOwners: Admin,
 }
 

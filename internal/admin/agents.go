@@ -43,7 +43,7 @@ type CardStatus struct {
 	Name        string       `json:"name"`
 	Description string       `json:"description,omitempty"`
 	Skills      []card.Skill `json:"skills,omitempty"`
-	// Served is "verbatim", "edited" or "re-signed", and empty while withheld.
+	// Served is "verbatim", "edited" or "signed", and empty while withheld.
 	Served    string `json:"served,omitempty"`
 	Signature string `json:"signature"`
 	KeyID     string `json:"keyId,omitempty"`
@@ -106,7 +106,7 @@ func howServed(doc *cardcache.Document) string {
 	case doc.Verbatim:
 		return "verbatim"
 	case doc.Resigned:
-		return "re-signed"
+		return "signed"
 	}
 	return "edited"
 }

@@ -17,7 +17,7 @@ var pages = []struct {
 	{"GET /{$}", admin.View, (*visit).agents},
 	{"GET /agents/{namespace}/{name}", admin.View, (*visit).agent},
 	{"POST /agents/{namespace}/{name}", admin.Refresh, (*visit).refresh},
-	{"GET /import", admin.OpenImport, (*visit).importForm},
+	{"GET /import", admin.FetchCardForm, (*visit).importForm},
 	{"POST /import", admin.FetchCard, (*visit).importCard},
 	{"GET /owner", admin.ShowOwner, (*visit).owner},
 }

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/caddyserver/caddy/v2/caddyconfig"
+	"github.com/caddyserver/caddy/v2/caddyconfig/caddyfile"
 )
 
 // manual returns the README and the pages under docs, by path.
@@ -94,5 +95,12 @@ func TestManualLinksResolve(t *testing.T) {
 				t.Errorf("%s has the broken link %s", path, link[0])
 			}
 		}
+	}
+}
+
+func TestExampleIsFormatted(t *testing.T) {
+	text := readText(t, "Caddyfile.example")
+	if formatted := string(caddyfile.Format([]byte(text))); formatted != text {
+		t.Errorf("Caddy would warn at each start; it wants:\n%s", formatted)
 	}
 }

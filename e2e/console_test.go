@@ -118,7 +118,7 @@ func TestConsoleBelowAPath(t *testing.T) {
 			g.awaitPublished(echoAgent)
 			console := origin + "/ops/a2a"
 			wantEqual(t, "another path", get(t, origin+"/ops/other").Body, "elsewhere")
-			wantEqual(t, "redirect", get(t, console).wantStatus(http.StatusFound).Header.Get("Location"), "./a2a/")
+			wantEqual(t, "redirect", get(t, console+"?q=echo").wantStatus(http.StatusFound).Header.Get("Location"), "./a2a/?q=echo")
 			wantContains(t, "list", get(t, console+"/", owner).Body, `href="agents/demo/echo"`, `href="./import"`)
 			wantContains(t, "agent", get(t, console+"/agents/demo/echo", owner).Body, `href="./../../import"`)
 			wantEqual(t, "after a refresh", do(t, http.MethodPost, console+"/agents/demo/echo", "", owner).wantStatus(http.StatusSeeOther).Header.Get("Location"), "./echo")
@@ -187,8 +187,10 @@ func TestConsoleAsksForTheCredentialThatTheHostWants(t *testing.T) {
 		wantContains(t, "the card", found, "Guarded", "agent default/guarded")
 		wantLacks(t, "the page and the log", found+g.logText(), "-secret", c.value)
 	}
-	for typed, problem := range map[string]string{"ftp://host": "baseUrl", newAgent(t).URL: "cannot be reached", startScripted(t, "", nil).URL: "no agent card"} {
-		wantContains(t, typed, do(t, http.MethodPost, console+"/import", "url="+url.QueryEscape(typed), owner, asForm).Body, problem)
+	for typed, problem := range map[string]string{"ftp://host": "URL: ", "http://me:url-secret@127.0.0.1:1": "Leave the user", newAgent(t).URL: "cannot be reached", startScripted(t, "", nil).URL: "no agent card"} {
+		page := do(t, http.MethodPost, console+"/import", "url="+url.QueryEscape(typed), owner, asForm).Body
+		wantContains(t, typed, page, problem)
+		wantLacks(t, typed, page, "url-secret")
 	}
 }
 

@@ -164,3 +164,22 @@ func TestReplyThatCannotBeBoundIsHeldBack(t *testing.T) {
 		wantEqual(t, call.method+" is intact", rpc(t, g.base(echoAgent), call.method, call.params, owner).Body == padded(call.size), true)
 	}
 }
+
+func TestNoReplyOfAnAgentCanRunInABrowser(t *testing.T) {
+	t.Parallel()
+	agent := startScripted(t, bothBindings, func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodPost {
+			answerWithNewTasks(w, r)
+			return
+		}
+		w.Header()["Content-Type"] = r.Header["Type"]
+		w.Header().Set("Content-Security-Policy", "script-src 'unsafe-inline'")
+		_, _ = io.WriteString(w, "<script>alert(1)</script>")
+	})
+	g := frontAgent(t, agent, "")
+	task := g.sayHello(echoAgent, owner).sentTask()
+	for _, types := range [][]string{{"text/html"}, {"application/json, text/html"}, {"application/json", "text/html"}, {"text/event-stream;, text/html"}, nil} {
+		got := get(t, g.base(echoAgent)+"/tasks/"+string(task), owner, v1, http.Header{"Type": types}).wantStatus(http.StatusOK)
+		wantEqual(t, fmt.Sprint(types), fmt.Sprint(got.Header["Content-Security-Policy"], got.Header["X-Content-Type-Options"]), "[sandbox] [nosniff]")
+	}
+}

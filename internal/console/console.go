@@ -75,7 +75,7 @@ func (c *Console) Serve(w http.ResponseWriter, r *http.Request) (served bool) {
 	// Links are relative, so that they also hold behind handle_path. For that,
 	// the first page's URL must end in a slash.
 	if original := r.Context().Value(caddyhttp.OriginalRequestCtxKey).(http.Request).URL.EscapedPath(); len(below) <= 1 && !strings.HasSuffix(original, "/") {
-		w.Header().Set("Location", "./"+path.Base(original)+"/")
+		w.Header().Set("Location", strings.TrimSuffix("./"+path.Base(original)+"/?"+r.URL.RawQuery, "?"))
 		w.WriteHeader(http.StatusFound)
 		return true
 	}

@@ -18,6 +18,8 @@ const (
 	maxForm     = 64 << 10
 )
 
+var fieldLabels = map[string]string{"baseUrl": "The agent's URL", "path": "Card path", "headers": "The credential"}
+
 // importPage never holds a credential, so that none is sent back.
 type importPage struct {
 	URL, Path string
@@ -44,7 +46,11 @@ func (v *visit) importCard() error {
 
 	result, err := v.FetchCard(request)
 	if mistake, ok := errors.AsType[*admin.Error](err); ok && mistake.Field != "" {
-		page.Problem = mistake.Message
+		_, reason, _ := strings.Cut(mistake.Message, ": ")
+		page.Problem = fieldLabels[mistake.Field] + ": " + reason
+		if strings.Contains(page.URL, "@") { // it may hold a password
+			page.URL, page.Problem = "", "Leave the user and the password out of the URL. If the host wants them, you will be asked."
+		}
 		return v.show("import", importTitle, page)
 	} else if err != nil {
 		return err

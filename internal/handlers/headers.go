@@ -102,10 +102,10 @@ func (x *exchange) copyReplyHeader(to, from http.Header) {
 	}
 	// A shared cache would hand one caller's task to another.
 	to["Cache-Control"] = []string{"no-store"}
-	switch mediaType := from.Get("Content-Type"); {
-	case wire.IsEventStream(mediaType):
+	if wire.IsEventStream(from.Get("Content-Type")) {
 		to["Cache-Control"], to["X-Accel-Buffering"] = []string{"no-cache, no-store"}, []string{"no"}
-	case !strings.HasPrefix(mediaType, wire.TypeJSON) && !strings.HasPrefix(mediaType, wire.TypeGRPC):
-		to["Content-Security-Policy"] = []string{"sandbox"}
 	}
+	// Whatever type it declares: a browser may read that differently, and run an
+	// agent's script on the origin that other agents and the console share.
+	to["Content-Security-Policy"], to["X-Content-Type-Options"] = []string{"sandbox"}, []string{"nosniff"}
 }

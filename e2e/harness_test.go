@@ -131,7 +131,8 @@ func (g *gateway) startCaddyfile(caddyfile string) {
 func (g *gateway) restart() {
 	g.t.Helper()
 	g.process = g.spawn("run", "--config", "Caddyfile")
-	eventually(g.t, "Caddy to start", func() bool {
+	// Loading thousands of agents is slow under the race detector.
+	eventuallyWithin(g.t, 5*patience, "Caddy to start", func() bool {
 		if g.process.exited() {
 			g.t.Fatalf("Caddy did not start: %v", g.process.err)
 		}

@@ -68,11 +68,13 @@ func (s *shelf) idsWith(text string) (ids []a2a.TaskID) {
 	return ids
 }
 
-func (s *shelf) setText(id a2a.TaskID, text string) {
+// pad makes a task larger by its metadata, which the SDK encodes in one pass. A
+// part takes several, and the race detector makes each of them slow.
+func (s *shelf) pad(id a2a.TaskID, size int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	task := s.tasks[slices.IndexFunc(s.tasks, func(task *a2a.Task) bool { return task.ID == id })]
-	task.Artifacts[0].Parts[0] = a2a.NewTextPart(text)
+	task.Metadata = map[string]any{"pad": strings.Repeat("x", size)}
 }
 
 // forget loses every task, and so every page token.

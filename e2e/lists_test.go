@@ -139,7 +139,7 @@ func TestListStopsAtItsByteBudget(t *testing.T) {
 		g, _ := s.front(t, "")
 		shelve(t, g, 3)
 		for _, id := range s.idsWith("owner")[:2] {
-			s.setText(id, strings.Repeat("x", 4<<20))
+			s.pad(id, 4<<20)
 		}
 		first := get(t, g.base(echoAgent)+"/tasks", owner, v1).wantStatus(http.StatusOK)
 		wantEqual(t, "tasks in the first page", strings.Count(first.Body, `"task-`), 2)

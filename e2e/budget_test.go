@@ -129,6 +129,7 @@ func (u *rawUpload) finish(rest []byte) {
 
 // answer reads the next response. A failure to read it has the status 0.
 func (u *rawUpload) answer(t testing.TB) reply {
+	_ = u.conn.SetDeadline(time.Now().Add(2 * patience)) // a closed connection fails the read
 	response, err := http.ReadResponse(u.replies, nil)
 	if err != nil {
 		return reply{Body: err.Error(), t: t}

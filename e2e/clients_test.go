@@ -60,7 +60,7 @@ func newClient(t testing.TB, base string, credentials http.Header, via exampleag
 	target, err := url.Parse(base)
 	check(t, err)
 	caller := caller{target.Host, credentials}
-	web := &http.Client{Transport: caller, Timeout: 2 * patience}
+	web := &http.Client{Transport: caller, Timeout: 6 * patience} // for a whole stream, which may be megabytes
 
 	resolver := agentcard.NewResolver(web)
 	var transport a2aclient.FactoryOption

@@ -140,9 +140,21 @@ func (t *tap) breakWrites() {
 	t.closedMu.Lock()
 	defer t.closedMu.Unlock()
 	if !t.closed {
-		_ = http.NewResponseController(t.w).SetWriteDeadline(time.Now()) // without it, Caddy's own deadline ends the write
+		_ = http.NewResponseController(serversOwn(t.w)).SetWriteDeadline(time.Now()) // without it, Caddy's own deadline ends the write
 		time.AfterFunc(lastWordsTimeout, t.breakWrites)
 		t.cancel()
+	}
+}
+
+// serversOwn returns the writer below every wrapper. Its deadline may be set
+// during a write, which would be a data race in Caddy's idle timeout writer.
+func serversOwn(w http.ResponseWriter) http.ResponseWriter {
+	for {
+		wrapper, ok := w.(interface{ Unwrap() http.ResponseWriter })
+		if !ok {
+			return w
+		}
+		w = wrapper.Unwrap()
 	}
 }
 

@@ -8,8 +8,6 @@ import (
 	"github.com/caddyserver/caddy/v2/modules/caddyevents"
 
 	"github.com/caddya2a/caddy-a2a/internal/fleet"
-	_ "github.com/caddya2a/caddy-a2a/ownership/filestore"
-	_ "github.com/caddya2a/caddy-a2a/ownership/redisstore"
 )
 
 // fleetRunner runs the fleet once every app has started. Start would be too

@@ -31,7 +31,7 @@ func TestMaxStreams(t *testing.T) {
 	takeFreedPlace := func() {
 		t.Helper()
 		eventually(t, "a place for a stream", func() bool {
-			response := open(t, newRequest(t, http.MethodPost, g.base("demo/second"), rpcBody("SubscribeToTask", idParams(kept.TaskID)), v1, owner)) //nolint:bodyclose // open until the test ends
+			response := open(t, newRequest(t, http.MethodPost, g.base("demo/second"), rpcBody("SubscribeToTask", idParams(kept.TaskID)), v1, owner)) // open until the test ends
 			return response.StatusCode == http.StatusOK
 		})
 		wantFull()

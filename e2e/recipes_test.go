@@ -77,7 +77,7 @@ func TestRecipes(t *testing.T) {
 // loopback and away from ACME. env must replace every address in the recipe.
 func (r recipe) run(env ...string) {
 	r.t.Helper()
-	r.Global, r.Env = "auto_https off", append(env, "GATEWAY_URL="+r.URL)
+	r.Global, r.Env = "auto_https off", append([]string{"GATEWAY_URL=" + r.URL}, env...)
 	r.startCaddyfile(r.globalOptions() + fmt.Sprintf("import %q\n", r.file))
 }
 

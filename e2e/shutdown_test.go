@@ -34,7 +34,7 @@ func startHalfEventAgent(t testing.TB, resume <-chan struct{}) *testAgent {
 func (g *gateway) openHalfEvent() io.Reader {
 	g.t.Helper()
 	g.awaitPublished(echoAgent)
-	response := open(g.t, g.streamingHello()) //nolint:bodyclose // open closes it
+	response := open(g.t, g.streamingHello())
 	_, err := io.ReadFull(response.Body, make([]byte, len(firstTickEvent("t"))+halfEventSize))
 	check(g.t, err)
 	return response.Body

@@ -21,7 +21,7 @@ func slotOwners(ctx context.Context, cluster *redis.ClusterClient) (masters []re
 	if err != nil {
 		return nil, err
 	}
-	ranges, err := informant.ClusterSlots(ctx).Result()
+	ranges, err := informant.ClusterSlots(ctx).Result() //nolint:staticcheck // the client routes by it too, and the documented ACL allows no other
 	if err != nil {
 		return nil, err
 	}

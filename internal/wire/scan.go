@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -121,7 +122,8 @@ func (s *jsonScanner) close(c byte) {
 func (s *jsonScanner) keep() {
 	var text []byte
 	var err error
-	if bytes.IndexByte(s.text, '\\') < 0 {
+	// Unquoting also refuses a raw control character, such as an event's line break.
+	if !slices.ContainsFunc(s.text, func(c byte) bool { return c == '\\' || c < ' ' }) {
 		text = s.text[1 : len(s.text)-1]
 	} else {
 		text, err = jsontext.AppendUnquote(nil, s.text)

@@ -272,7 +272,7 @@ func TestRoomIsCountedAcrossAReloadAndHTTP2DoesNotWaitForIt(t *testing.T) {
 	holder := g.keepRoom(owner)
 	config := g.admin(http.MethodGet, "/config/", "").Body
 	do(t, http.MethodPost, "http://"+g.AdminAddr+"/load", config, header("Cache-Control", "must-revalidate")).wantStatus(http.StatusOK)
-	g.noteReload()
+	g.awaitHandover()
 
 	overHTTP2(owner, fullBody(), budgetMaxBody).wantNoRoom()
 

@@ -79,9 +79,7 @@ func TestAddAndRemoveCommands(t *testing.T) {
 
 	wantContains(t, "remove", g.a2aCommand(0, "remove", echoAgent), "reload from a Caddyfile replaces")
 	for _, origin := range []string{g.URL, secondPort} {
-		eventually(t, "the agent to go", func() bool {
-			return get(t, origin+"/a2a/demo/echo", header("Connection", "close")).Status == http.StatusNotFound
-		})
+		get(t, origin+"/a2a/demo/echo").wantStatus(http.StatusNotFound)
 	}
 	wantContains(t, "remove twice", g.a2aCommand(1, "remove", echoAgent), "no agent demo/echo")
 	g.apiStatus("partner/echo")
@@ -99,7 +97,7 @@ func TestAddKeepsAConcurrentEdit(t *testing.T) {
 		}
 		body, _ := io.ReadAll(r.Body)
 		answer := do(t, r.Method, "http://"+g.AdminAddr+r.URL.Path, string(body), http.Header{"If-Match": r.Header["If-Match"]})
-		g.noteReload()
+		g.awaitHandover()
 		w.Header()["Etag"] = answer.Header["Etag"]
 		w.WriteHeader(answer.Status)
 		_, _ = io.WriteString(w, answer.Body)

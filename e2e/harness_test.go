@@ -10,7 +10,6 @@ import (
 	"sync"
 	"syscall"
 	"testing"
-	"time"
 
 	"golang.org/x/crypto/bcrypt"
 )
@@ -164,7 +163,7 @@ type cliResult struct {
 // CADDY_ADMIN names its admin API. The gateway need not be running.
 func (g *gateway) cli(args ...string) cliResult {
 	g.t.Helper()
-	defer g.noteReload() // some commands cause one
+	defer g.awaitHandover() // some commands cause one
 	p := g.spawn(args...)
 	_ = p.wait(g.t) // reported as the exit code
 	return cliResult{p.stdout.String(), p.output.String(), p.cmd.ProcessState.ExitCode()}
@@ -186,7 +185,7 @@ func (g *gateway) reload(block string) {
 // load posts a whole Caddyfile to the admin API, which may refuse it.
 func (g *gateway) load(caddyfile string) reply {
 	g.t.Helper()
-	defer g.noteReload()
+	defer g.awaitHandover()
 	// Adapted first: /load answers 200 once it has a warning to report, whatever happens next.
 	adapted := do(g.t, http.MethodPost, "http://"+g.AdminAddr+"/adapt", caddyfile, header("Content-Type", "text/caddyfile"))
 	if adapted.Status != http.StatusOK {
@@ -205,14 +204,9 @@ func (g *gateway) load(caddyfile string) reply {
 func (g *gateway) admin(method, path, body string) reply {
 	g.t.Helper()
 	if strings.HasPrefix(path, "/config") || strings.HasPrefix(path, "/id/") {
-		defer g.noteReload()
+		defer g.awaitHandover()
 	}
 	return do(g.t, method, "http://"+g.AdminAddr+path, body)
-}
-
-func (g *gateway) noteReload() {
-	reloadedAt.Store(g.Addr, time.Now())
-	reloadedAt.Store(g.AdminAddr, time.Now())
 }
 
 // terminate sends SIGTERM and does not wait.

@@ -2,7 +2,8 @@
 // between the official SDK's client and agent.
 //
 // The harness is in main_test.go (processes, ports, waiting), harness_test.go
-// (the gateway), agents_test.go and clients_test.go. A typical test:
+// (the gateway), handover_test.go (reloads), agents_test.go and clients_test.go.
+// A typical test:
 //
 //	t.Parallel()
 //	agent := startAgent(t, exampleagent.Options{})
@@ -44,7 +45,7 @@ func TestMain(m *testing.M) {
 	}
 	go func() {
 		// The pipe closes when the test process ends, however it ends.
-		_, _ = io.Copy(io.Discard, os.NewFile(3, "lifeline"))
+		reportHandovers(os.NewFile(3, "lifeline"), os.NewFile(4, "handovers"))
 		os.Exit(1)
 	}()
 	caddycmd.Main()
@@ -57,6 +58,9 @@ type process struct {
 	stdout syncBuffer
 	done   chan struct{}
 	err    error // set when done is closed
+
+	lifeline, handovers *os.File // see awaitHandover
+	asking              sync.Mutex
 }
 
 // startCaddy runs the test binary as Caddy until the test ends, and fails the
@@ -65,15 +69,17 @@ func startCaddy(t testing.TB, dir string, env []string, args ...string) *process
 	t.Helper()
 	self, err := os.Executable()
 	check(t, err)
-	childEnd, lifeline, err := os.Pipe()
+	childIn, lifeline, err := os.Pipe()
 	check(t, err)
-	defer func() { _ = childEnd.Close() }()
+	handovers, childOut, err := os.Pipe()
+	check(t, err)
+	defer func() { _, _ = childIn.Close(), childOut.Close() }()
 
-	p := &process{cmd: exec.Command(self, args...), done: make(chan struct{})}
+	p := &process{cmd: exec.Command(self, args...), done: make(chan struct{}), lifeline: lifeline, handovers: handovers}
 	p.cmd.Dir = dir
 	p.cmd.Env = append(append(os.Environ(), beCaddy+"=1", "GORACE=atexit_sleep_ms=0"), env...)
 	p.cmd.Stdout, p.cmd.Stderr = io.MultiWriter(&p.output, &p.stdout), &p.output
-	p.cmd.ExtraFiles = []*os.File{childEnd}
+	p.cmd.ExtraFiles = []*os.File{childIn, childOut}
 	check(t, p.cmd.Start())
 	go func() {
 		p.err = p.cmd.Wait()
@@ -83,7 +89,7 @@ func startCaddy(t testing.TB, dir string, env []string, args ...string) *process
 	t.Cleanup(func() {
 		_ = p.cmd.Process.Kill()
 		<-p.done
-		_ = lifeline.Close()
+		_, _ = lifeline.Close(), handovers.Close()
 		output := p.output.String()
 		for _, sign := range []string{"WARNING: DATA RACE", "panic: ", "panic serving", "fatal error: "} {
 			if i := strings.Index(output, sign); i >= 0 {

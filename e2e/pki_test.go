@@ -67,10 +67,10 @@ func newTLSCaller(t testing.TB, addr string, serverCA, certificate *tls.Certific
 	if certificate != nil {
 		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return certificate, nil }
 	}
-	transport := &http.Transport{TLSClientConfig: config, DialContext: func(ctx context.Context, network, _ string) (net.Conn, error) {
+	// No connection is kept, since a reload would drop it.
+	transport := &http.Transport{TLSClientConfig: config, DisableKeepAlives: true, DialContext: func(ctx context.Context, network, _ string) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, network, addr)
 	}}
-	t.Cleanup(transport.CloseIdleConnections)
 	return tlsCaller{t, &http.Client{Transport: transport, Timeout: patience}}
 }
 

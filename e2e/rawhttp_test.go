@@ -7,9 +7,7 @@ import (
 	"maps"
 	"net/http"
 	"strings"
-	"sync"
 	"testing"
-	"time"
 )
 
 // httpClient follows no redirect and asks for no compression of its own accord.
@@ -19,38 +17,13 @@ var httpClient = &http.Client{
 	Timeout:       2 * patience,
 }
 
-// h2cClient speaks HTTP/2 without TLS.
+// h2cClient speaks HTTP/2 without TLS. It keeps no connection, because one stays
+// with the old config after a reload until the server's GOAWAY arrives.
 var h2cClient = func() *http.Client {
 	var protocols http.Protocols
 	protocols.SetUnencryptedHTTP2(true)
-	return &http.Client{Transport: reloadTolerant{&http.Transport{Protocols: &protocols, DisableCompression: true}}, Timeout: 2 * patience}
+	return &http.Client{Transport: reloadTolerant{&http.Transport{Protocols: &protocols, DisableCompression: true, DisableKeepAlives: true}}, Timeout: 2 * patience}
 }()
-
-// retiringTime is how long a replaced server may still drop requests. net/http
-// keeps a connection that has carried none for up to seven seconds.
-const retiringTime = 15 * time.Second
-
-// reloadedAt holds, by address, when a listener's config last changed.
-var reloadedAt sync.Map
-
-// reloadTolerant sends a request again if its connection is dropped just after
-// a reload. The server that Caddy is retiring does that, with or without a2a,
-// to connections on which it has not begun to read a request.
-type reloadTolerant struct{ *http.Transport }
-
-func (t reloadTolerant) RoundTrip(r *http.Request) (*http.Response, error) {
-	response, err := t.Transport.RoundTrip(r)
-	for try := 0; err != nil && r.Context().Err() == nil && try < 5; try++ {
-		if at, ok := reloadedAt.Load(r.URL.Host); !ok || time.Since(at.(time.Time)) > retiringTime || r.Body != nil && r.GetBody == nil {
-			break
-		}
-		if r = r.Clone(r.Context()); r.GetBody != nil {
-			r.Body, _ = r.GetBody() // these bodies are in memory
-		}
-		response, err = t.Transport.RoundTrip(r)
-	}
-	return response, err
-}
 
 // v1 declares A2A 1.0.
 var v1 = header("A2A-Version", "1.0")

@@ -2,20 +2,13 @@ package card
 
 import (
 	"bytes"
-	"crypto/rsa"
 	"encoding/json"
-	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/go-jose/go-jose/v4"
 
 	"github.com/caddya2a/caddy-a2a/internal/jsonobj"
-)
-
-const (
-	maxKeys         = 100
-	smallestRSABits = 2048
+	"github.com/caddya2a/caddy-a2a/internal/jwks"
 )
 
 // KeySet is the public keys that an operator trusts. Its zero value trusts none.
@@ -28,33 +21,15 @@ type trustedKey struct {
 	text []byte
 }
 
-// ParseKeySet reads a JWKS or a single JWK. As RFC 7517 asks, it passes over
-// keys that it cannot use: symmetric, weak, unknown or not for signatures.
+// ParseKeySet reads a JWKS or a single JWK, and keeps the public part of each key.
 func ParseKeySet(raw []byte) (*KeySet, error) {
-	raw = bytes.TrimPrefix(raw, []byte("\uFEFF"))
-	members, err := jsonobj.Parse(raw)
-	entries := []jsonobj.Value{raw}
-	if slices.ContainsFunc(members, func(m jsonobj.Member) bool { return m.Name == "keys" && m.Value.Kind() == 'n' }) {
-		entries = nil // how Go writes an empty list
-	} else if err == nil && members.Get("kty") == nil {
-		entries, err = jsonobj.Elements(members.Get("keys"))
-	}
+	keys, err := jwks.Parse(raw)
 	if err != nil {
-		return nil, errors.New(`it is not a JWKS: expected {"keys":[…]}`)
-	}
-	if len(entries) > maxKeys {
-		return nil, fmt.Errorf("it has more than %d keys", maxKeys)
+		return nil, err
 	}
 	set := new(KeySet)
-	for _, entry := range entries {
-		var key jose.JSONWebKey
-		if json.Unmarshal(entry, &key) != nil {
-			continue
-		}
-		key = key.Public() // not valid for a symmetric key
-		if !key.Valid() || key.Use != "" && key.Use != "sig" || isWeak(key.Key) {
-			continue
-		}
+	for _, key := range keys {
+		key = key.Public()
 		text, err := json.Marshal(key)
 		if err != nil {
 			return nil, err
@@ -62,11 +37,6 @@ func ParseKeySet(raw []byte) (*KeySet, error) {
 		set.keys = append(set.keys, trustedKey{key, text})
 	}
 	return set, nil
-}
-
-func isWeak(public any) bool {
-	key, isRSA := public.(*rsa.PublicKey)
-	return isRSA && key.N.BitLen() < smallestRSABits
 }
 
 // Empty reports whether the set has no usable key.

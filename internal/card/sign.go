@@ -20,6 +20,7 @@ import (
 	"github.com/go-jose/go-jose/v4"
 
 	"github.com/caddya2a/caddy-a2a/internal/jsonobj"
+	"github.com/caddya2a/caddy-a2a/internal/jwks"
 )
 
 // SigningKey is one of the gateway's private keys.
@@ -48,7 +49,7 @@ func ParseSigningKey(raw []byte) (*SigningKey, error) {
 	case ed25519.PrivateKey:
 		algorithm, key.private = jose.EdDSA, private
 	}
-	if algorithm == "" || isWeak(key.private.Public()) {
+	if algorithm == "" || jwks.IsWeak(key.private.Public()) {
 		return nil, errors.New("expected an unencrypted private key, as PEM or a JWK: P-256, P-384, P-521, Ed25519, or RSA of at least 2048 bits")
 	}
 	if jwk.Algorithm != "" && jwk.Algorithm != string(algorithm) || jwk.Use != "" && jwk.Use != "sig" {

@@ -10,16 +10,11 @@ import (
 	"github.com/go-jose/go-jose/v4"
 
 	"github.com/caddya2a/caddy-a2a/internal/jsonobj"
+	"github.com/caddya2a/caddy-a2a/internal/jwks"
 )
 
 // maxSignatures bounds the work that one card can cause.
 const maxSignatures = 16
-
-// algorithms has neither "none" nor a symmetric one.
-var algorithms = []jose.SignatureAlgorithm{
-	jose.ES256, jose.ES384, jose.ES512, jose.EdDSA,
-	jose.RS256, jose.RS384, jose.RS512, jose.PS256, jose.PS384, jose.PS512,
-}
 
 // Proof says that a trusted key signed a card.
 type Proof struct {
@@ -108,11 +103,11 @@ func quoteSome(texts []string) string {
 	return strings.Join(quoted, ", ")
 }
 
-// readSignatures returns those that are well formed and use one of algorithms.
+// readSignatures returns those that are well formed and use an accepted algorithm.
 func readSignatures(entries []jsonobj.Value) (signatures []*jose.JSONWebSignature) {
 	for _, entry := range entries {
 		members, _ := jsonobj.Parse(entry) // an empty signature is refused below
-		parsed, err := jose.ParseSignedCompact(members.Text("protected")+".."+members.Text("signature"), algorithms)
+		parsed, err := jose.ParseSignedCompact(members.Text("protected")+".."+members.Text("signature"), jwks.Algorithms)
 		if err == nil {
 			signatures = append(signatures, parsed)
 		}

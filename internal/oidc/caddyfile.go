@@ -43,7 +43,7 @@ func parseHandler(helper httpcaddyfile.Helper) (caddyhttp.MiddlewareHandler, err
 		case "audience":
 			return syntax.List(d, "<audience>...", &h.Audiences)
 		case "require_scope":
-			return syntax.List(d, "<scope>...", &h.RequiredScopes)
+			return syntax.List(d, "<scope>...", &h.RequireScopes)
 		case "claim":
 			return claim(h.Claims)
 		case "claim_list":

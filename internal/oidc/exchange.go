@@ -15,6 +15,7 @@ import (
 	"github.com/go-jose/go-jose/v4/jwt"
 	"golang.org/x/sync/singleflight"
 
+	"github.com/caddya2a/caddy-a2a/internal/jwks"
 	"github.com/caddya2a/caddy-a2a/internal/secret"
 )
 
@@ -65,7 +66,7 @@ func (e *Exchanger) Token(ctx context.Context, callerToken string) (string, erro
 // notPastExpiryOf needs no signature, since it can only make a time earlier.
 func notPastExpiryOf(token string, until time.Time) time.Time {
 	var claims jwt.Claims
-	if parsed, err := jwt.ParseSigned(token, asymmetric); err == nil && parsed.UnsafeClaimsWithoutVerification(&claims) == nil &&
+	if parsed, err := jwt.ParseSigned(token, jwks.Algorithms); err == nil && parsed.UnsafeClaimsWithoutVerification(&claims) == nil &&
 		claims.Expiry != nil && claims.Expiry.Time().Before(until) {
 		return claims.Expiry.Time()
 	}

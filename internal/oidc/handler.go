@@ -30,7 +30,7 @@ type Handler struct {
 	Audiences []string `json:"audiences,omitempty"`
 
 	// A token that lacks one of these gets 403.
-	RequiredScopes []string `json:"required_scopes,omitempty"`
+	RequireScopes []string `json:"require_scopes,omitempty"`
 
 	// Placeholders that are text, each with the dotted path of its claim. An
 	// absent claim is empty.
@@ -63,7 +63,7 @@ func (h *Handler) check() error {
 			errs = append(errs, errors.New("the issuer must be spelt as in a token's iss claim, without a query or /.well-known/…"))
 		}
 	}
-	for _, scope := range h.RequiredScopes {
+	for _, scope := range h.RequireScopes {
 		if !scopeToken.MatchString(scope) {
 			errs = append(errs, fmt.Errorf("require_scope %q: a scope is visible ASCII without quotes; give several as separate values", scope))
 		}
@@ -114,8 +114,8 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 		if code != "" {
 			parameters = append(parameters, fmt.Sprintf("error=%q, error_description=%q", code, why))
 		}
-		if len(h.RequiredScopes) > 0 {
-			parameters = append(parameters, fmt.Sprintf("scope=%q", strings.Join(h.RequiredScopes, " ")))
+		if len(h.RequireScopes) > 0 {
+			parameters = append(parameters, fmt.Sprintf("scope=%q", strings.Join(h.RequireScopes, " ")))
 		}
 		if url, _ := repl.GetString(MetadataPlaceholder); url != "" {
 			parameters = append(parameters, fmt.Sprintf("resource_metadata=%q", url))
@@ -139,7 +139,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request, next caddyht
 		w.Header().Set("Retry-After", "1")
 		return caddyhttp.Error(http.StatusServiceUnavailable, err)
 	}
-	for _, scope := range h.RequiredScopes {
+	for _, scope := range h.RequireScopes {
 		if !slices.Contains(caller.scopes, scope) {
 			return challenge(http.StatusForbidden, "insufficient_scope", errors.New("the token lacks the scope "+scope))
 		}

@@ -3,7 +3,6 @@ package oidc
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"slices"
@@ -16,6 +15,8 @@ import (
 	"github.com/go-jose/go-jose/v4"
 	"go.uber.org/zap"
 	"golang.org/x/sync/singleflight"
+
+	"github.com/caddya2a/caddy-a2a/internal/jwks"
 )
 
 const (
@@ -122,18 +123,15 @@ func (i *issuer) fetchKeys() (*keySet, error) {
 	if err != nil {
 		return nil, err
 	}
-	var document struct{ Keys []json.RawMessage }
-	if status != http.StatusOK || json.Unmarshal(body, &document) != nil || !bytes.Contains(body, []byte(`"keys"`)) {
-		return nil, fmt.Errorf("its jwks_uri answered with status %d and no key set", status)
+	if status != http.StatusOK {
+		return nil, fmt.Errorf("its jwks_uri answered with status %d", status)
 	}
-	set := &keySet{raw: body}
-	for _, raw := range document.Keys {
-		var key jose.JSONWebKey
-		if json.Unmarshal(raw, &key) == nil && key.IsPublic() && key.Use != "enc" {
-			set.keys = append(set.keys, key)
-		}
+	keys, err := jwks.Parse(body)
+	if err != nil {
+		return nil, fmt.Errorf("its jwks_uri answered, but %w", err)
 	}
-	return set, nil
+	// Anybody could sign with a private key that the issuer has published.
+	return &keySet{body, slices.DeleteFunc(keys, func(key jose.JSONWebKey) bool { return !key.IsPublic() })}, nil
 }
 
 // verifySignature fetches the keys anew before it refuses a signature, since

@@ -26,7 +26,7 @@ func (p *Protection) Collect(ctx caddy.Context) caddy.Context {
 
 func (p *Protection) add(h *Handler) {
 	union := func(a, b []string) []string { return slices.Compact(slices.Sorted(slices.Values(append(a, b...)))) }
-	p.issuers, p.scopes = union(p.issuers, h.Issuers), union(p.scopes, h.RequiredScopes)
+	p.issuers, p.scopes = union(p.issuers, h.Issuers), union(p.scopes, h.RequireScopes)
 }
 
 // Exists reports whether the block has an a2a_oidc handler.

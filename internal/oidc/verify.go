@@ -13,6 +13,8 @@ import (
 	gooidc "github.com/coreos/go-oidc/v3/oidc"
 	"github.com/go-jose/go-jose/v4"
 	"github.com/go-jose/go-jose/v4/jwt"
+
+	"github.com/caddya2a/caddy-a2a/internal/jwks"
 )
 
 // invalidToken says why a token is refused. It goes into a header, so it never
@@ -20,10 +22,6 @@ import (
 type invalidToken string
 
 func (e invalidToken) Error() string { return string(e) }
-
-var asymmetric = []jose.SignatureAlgorithm{
-	jose.RS256, jose.RS384, jose.RS512, jose.PS256, jose.PS384, jose.PS512, jose.ES256, jose.ES384, jose.ES512, jose.EdDSA,
-}
 
 // clockSkew is how far an issuer's clock may be ahead.
 const clockSkew = 30 * time.Second
@@ -39,7 +37,7 @@ type identity struct {
 
 // verify returns an invalidToken, or else a failure to reach the issuer.
 func (h *Handler) verify(ctx context.Context, token string) (*identity, error) {
-	signed, err := jose.ParseSignedCompact(token, asymmetric)
+	signed, err := jose.ParseSignedCompact(token, jwks.Algorithms)
 	var unverified jwt.Claims
 	if err != nil || json.Unmarshal(signed.UnsafePayloadWithoutVerification(), &unverified) != nil {
 		return nil, invalidToken("the token is not a JWT with an asymmetric signature")

@@ -1,0 +1,49 @@
+package e2e
+
+import (
+	"crypto/rand"
+	"crypto/rsa"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"testing"
+
+	"github.com/go-jose/go-jose/v4"
+	"github.com/golang-jwt/jwt/v5"
+)
+
+func TestOIDCPassesOverKeysThatProveNothing(t *testing.T) {
+	t.Parallel()
+	strong, err := rsa.GenerateKey(rand.Reader, 2048)
+	check(t, err)
+	weak, err := rsa.GenerateKey(rand.Reader, 1024)
+	check(t, err)
+	published := jose.JSONWebKeySet{Keys: []jose.JSONWebKey{
+		{KeyID: "good", Key: strong.Public()},
+		{KeyID: "weak", Key: weak.Public()},
+		{KeyID: "private", Key: strong},
+		{KeyID: "encryption", Key: strong.Public(), Use: "enc"},
+	}}
+	issuer := &testIssuer{testAgent: newAgent(t)}
+	issuer.URL = issuer.testAgent.URL
+	mux := http.NewServeMux()
+	mux.HandleFunc("/.well-known/openid-configuration", func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = fmt.Fprintf(w, `{"issuer":%q,"jwks_uri":"%[1]s/keys"}`, issuer.URL)
+	})
+	mux.HandleFunc("/keys", func(w http.ResponseWriter, _ *http.Request) { _ = json.NewEncoder(w).Encode(published) })
+	issuer.serve(mux)
+	g := startGateway(t, nest("authenticate", issuer.directive())+declare(echoAgent, startTaskMaker(t)))
+	g.awaitPublished(echoAgent)
+
+	sendSignedBy := func(id string, key *rsa.PrivateKey) int {
+		token := jwt.NewWithClaims(jwt.SigningMethodRS256, issuer.claims("u", nil))
+		token.Header["kid"] = id
+		signed, err := token.SignedString(key)
+		check(t, err)
+		return rpc(t, g.base(echoAgent), "SendMessage", sendParams("x"), bearer(signed)).Status
+	}
+	wantEqual(t, "a good key", sendSignedBy("good", strong), http.StatusOK)
+	wantEqual(t, "a 1024-bit key", sendSignedBy("weak", weak), http.StatusUnauthorized)
+	wantEqual(t, "a key published with its private part", sendSignedBy("private", strong), http.StatusUnauthorized)
+	wantEqual(t, "a key for encryption", sendSignedBy("encryption", strong), http.StatusUnauthorized)
+}

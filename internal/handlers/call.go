@@ -194,7 +194,7 @@ func (x *exchange) dispatch(w http.ResponseWriter, r *http.Request) *refusal {
 	}
 	switch {
 	case op == wire.GetExtendedAgentCard:
-		return x.extendedCard(w, r)
+		return x.forwardEdited(w, r, x.extendedCard)
 	case x.g.Webhooks.Relay:
 		return x.g.relay.forward(x, w, r)
 	}

@@ -42,9 +42,23 @@ func (x *exchange) capture(w http.ResponseWriter, r *http.Request, call *wire.Ca
 	return c, nil
 }
 
-// answer sends an edited payload under the agent's headers.
-func (c captured) answer(payload []byte) {
-	c.x.copyReplyHeader(c.w.Header(), c.header)
-	c.x.call.WriteResult(c.w, payload)
-	c.x.succeeded()
+// forwardEdited sends the call, and answers with the payload that edit makes of
+// the reply, under the agent's headers. An error of the agent's passes as it is.
+func (x *exchange) forwardEdited(w http.ResponseWriter, r *http.Request, edit func(captured) ([]byte, *refusal)) *refusal {
+	reply, why := x.capture(w, r, x.call, "")
+	defer reply.close()
+	if why != nil {
+		return why
+	}
+	if reply.agentFailed() {
+		return reply.finish()
+	}
+	payload, why := edit(reply)
+	if why != nil {
+		return why
+	}
+	x.copyReplyHeader(w.Header(), reply.header)
+	x.call.WriteResult(w, payload)
+	x.succeeded()
+	return nil
 }

@@ -2,7 +2,6 @@ package handlers
 
 import (
 	"errors"
-	"net/http"
 
 	"github.com/caddya2a/caddy-a2a/internal/card"
 	"github.com/caddya2a/caddy-a2a/internal/wire"
@@ -10,26 +9,17 @@ import (
 
 // extendedCard puts the agent's answer through the card rules. It may differ
 // from caller to caller, so it is never kept.
-func (x *exchange) extendedCard(w http.ResponseWriter, r *http.Request) *refusal {
-	reply, why := x.capture(w, r, x.call, "")
-	defer reply.close()
-	if why != nil {
-		return why
-	}
-	if reply.agentFailed() {
-		return reply.finish()
-	}
+func (x *exchange) extendedCard(reply captured) ([]byte, *refusal) {
 	rules := x.agent.Cards.Rules()
 	rules.Only = x.agent.Cards.Snapshot().Routes
 	publication, withheld, err := publishExtended(rules, x.call.Binding, reply.payload)
 	if err != nil {
-		return badReply("the extended card is no card: " + err.Error())
+		return nil, badReply("the extended card is no card: " + err.Error())
 	}
 	if withheld != nil {
-		return badReply("the extended card is withheld; the gateway's log says why").because(errors.New(withheld.Reason + "; " + withheld.Remedy))
+		return nil, badReply("the extended card is withheld; the gateway's log says why").because(errors.New(withheld.Reason + "; " + withheld.Remedy))
 	}
-	reply.answer(publication.Body)
-	return nil
+	return publication.Body, nil
 }
 
 func publishExtended(rules card.Rules, binding wire.Binding, payload []byte) (*card.Publication, *card.Withheld, error) {

@@ -45,7 +45,7 @@ func (y relay) forward(x *exchange, w http.ResponseWriter, r *http.Request) (why
 	}
 	switch x.call.Op {
 	case wire.CreatePushConfig, wire.GetPushConfig, wire.ListPushConfigs:
-		return y.showOwn(x, w, r)
+		return x.forwardEdited(w, r, func(reply captured) ([]byte, *refusal) { return y.showOwn(r.Context(), x, reply) })
 	case wire.DeletePushConfig:
 		if why := y.unregister(x, w, r); why != nil {
 			return why
@@ -134,17 +134,9 @@ func (y relay) eachRelayed(ctx context.Context, reply captured, edit func(relaye
 	return payload, nil
 }
 
-func (y relay) showOwn(x *exchange, w http.ResponseWriter, r *http.Request) *refusal {
-	reply, why := x.capture(w, r, x.call, "")
-	defer reply.close()
-	if why != nil {
-		return why
-	}
-	if reply.agentFailed() {
-		return reply.finish()
-	}
-	ctx := r.Context()
-	payload, why := y.eachRelayed(ctx, reply, func(found relayed) (*wire.Webhook, error) {
+// showOwn puts the caller's own webhooks in place of the relay's.
+func (y relay) showOwn(ctx context.Context, x *exchange, reply captured) ([]byte, *refusal) {
+	return y.eachRelayed(ctx, reply, func(found relayed) (*wire.Webhook, error) {
 		if found.record.Principal != x.record.Principal { // gone, or a former owner's
 			return &wire.Webhook{URL: found.given.URL}, nil
 		}
@@ -159,10 +151,6 @@ func (y relay) showOwn(x *exchange, w http.ResponseWriter, r *http.Request) *ref
 		}
 		return &own, err
 	})
-	if why == nil {
-		reply.answer(payload)
-	}
-	return why
 }
 
 // unregister stops deliveries before the agent hears of the delete. The agent

@@ -28,7 +28,7 @@ func parseConsole(h httpcaddyfile.Helper) (caddyhttp.MiddlewareHandler, error) {
 		if err := c.parseSetting(h, name); err != nil {
 			return err
 		}
-		return syntax.ErrorAt(at, c.check())
+		return syntax.ErrorAt(at, c.check(c.Authenticate, c.Policy))
 	}); err != nil {
 		return nil, err
 	}

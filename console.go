@@ -58,9 +58,14 @@ func (Console) CaddyModule() caddy.ModuleInfo {
 
 var errOpenConsole = errors.New("a2a_admin needs an `authenticate` block: it shows every agent's upstream, and can hand out any task")
 
-// check checks the settings as far as they are set.
-func (c *Console) check() error {
-	errs := []error{checkPrefix(c.Prefix), checkConsoleRules(c.Authenticate, c.Policy)}
+// check checks the settings as far as they are set. The routes are c's own, with
+// those that they invoke once these are known.
+func (c *Console) check(authenticate, policy caddyhttp.RouteList) error {
+	errs := []error{
+		checkPrefix(c.Prefix),
+		checkRules("authenticate", routesText(authenticate), []string{"action"}),
+		checkRules("policy", routesText(policy), console.Placeholders),
+	}
 	if c.Principal != nil {
 		errs = append(errs, door.CheckPrincipal(c.Principal.Values, true, c.Principal.Trusted))
 	}
@@ -75,18 +80,12 @@ func (c *Console) check() error {
 	return errors.Join(errs...)
 }
 
-func checkConsoleRules(authenticate, policy caddyhttp.RouteList) error {
-	return errors.Join(
-		checkRules("authenticate", routesText(authenticate), []string{"action"}),
-		checkRules("policy", routesText(policy), console.Placeholders))
-}
-
 // Provision checks the config and sets the console up.
 func (c *Console) Provision(ctx caddy.Context) error {
 	if len(c.Authenticate) == 0 {
 		return errOpenConsole
 	}
-	if err := errors.Join(c.check(), checkConsoleRules(withInvoked(ctx, c.Authenticate), withInvoked(ctx, c.Policy))); err != nil {
+	if err := c.check(withInvoked(ctx, c.Authenticate), withInvoked(ctx, c.Policy)); err != nil {
 		return err
 	}
 	app, err := ctx.App("a2a")

@@ -91,13 +91,29 @@ func (c *Console) route(w http.ResponseWriter, r *http.Request) {
 	}
 	// The mux would answer these by itself: before authentication, and with a
 	// redirect that leaves the prefix.
-	if _, pattern := c.mux.Handler(r); pattern == "" || path.Clean(r.URL.EscapedPath()) != r.URL.EscapedPath() {
-		c.authenticate(w, r, func(http.ResponseWriter, *http.Request, string) error {
-			return &admin.Error{Status: http.StatusNotFound, Message: "there is nothing here for " + r.Method}
-		})
+	if !c.hasRoute(r, r.Method) {
+		c.authenticate(w, r, func(w http.ResponseWriter, _ *http.Request, _ string) error { return c.noRoute(w, r) })
 		return
 	}
 	c.mux.ServeHTTP(w, r)
+}
+
+func (c *Console) hasRoute(r *http.Request, method string) bool {
+	probe := *r
+	probe.Method = method
+	_, pattern := c.mux.Handler(&probe)
+	return pattern != "" && path.Clean(r.URL.EscapedPath()) == r.URL.EscapedPath()
+}
+
+// noRoute tells a wrong method from a wrong path.
+func (c *Console) noRoute(w http.ResponseWriter, r *http.Request) error {
+	methods := []string{http.MethodDelete, http.MethodGet, http.MethodHead, http.MethodPost, http.MethodPut}
+	allowed := strings.Join(slices.DeleteFunc(methods, func(method string) bool { return !c.hasRoute(r, method) }), ", ")
+	if allowed == "" {
+		return &admin.Error{Status: http.StatusNotFound, Message: "there is nothing at this path"}
+	}
+	w.Header().Set("Allow", allowed)
+	return &admin.Error{Status: http.StatusMethodNotAllowed, Message: "this path takes only " + allowed}
 }
 
 var sameOrigin http.CrossOriginProtection

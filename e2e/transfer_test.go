@@ -80,6 +80,7 @@ func TestImportChecksItsWholeInputFirst(t *testing.T) {
 		`{"kind":"task","scope":"demo/echo","id":"cut sho`:       "JSON object",
 		ownerLine("relay", "x", "owner"):                         "kind",
 		ownerLine("task", "", "owner"):                           "id",
+		ownerLine("task", "x", strings.Repeat("p", 4097)):        "4096",
 		ownerLine("task", "x", ""):                               "principal",
 		`{"kind":"task","scope":"a:b","id":"x","principal":"p"}`: "scope",
 		`{"kind":"task","scope":"a","id":"x","owner":"p"}`:       "owner",
@@ -108,4 +109,19 @@ func TestBrokenExportKeepsTheLastBackup(t *testing.T) {
 	content, err := os.ReadFile(backup)
 	check(t, err)
 	wantEqual(t, "the file", string(content), "the last backup")
+}
+
+func TestDamagedRecordFailsAnExportUntilABackupRepairsIt(t *testing.T) {
+	t.Parallel()
+	server, g := redistest.Start(t), newGateway(t)
+	g.Global = redisOption(server.URL, "key_prefix test:", "timeout "+patience.String())
+	g.start(basicAuth)
+	backup := g.writeFile("owners.jsonl", ownerLine("task", "t", "owner")+ownerLine("context", "c", "owner"))
+	g.a2aCommand(0, "import", backup)
+
+	server.Do("set", "test:context:demo/echo:c", "\xff")
+	wantContains(t, "output", g.a2aCommand(1, "export", backup), "broke off")
+	g.awaitLog("the export broke off", "context:demo/echo:c")
+	g.a2aCommand(0, "import", "--overwrite", backup)
+	wantEqual(t, "records", len(g.exported()), 2)
 }

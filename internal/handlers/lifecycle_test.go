@@ -2,10 +2,14 @@ package handlers
 
 import (
 	"context"
+	"net/http"
+	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/caddya2a/caddy-a2a/internal/fleet"
 	"github.com/caddya2a/caddy-a2a/internal/wire"
 )
 
@@ -39,4 +43,65 @@ func TestSendOutlivesItsClientForTenMinutes(t *testing.T) {
 			t.Error("the send goes on ten minutes after its client left")
 		}
 	})
+}
+
+// deadlines is a response writer that keeps its connection's deadlines.
+type deadlines struct {
+	http.ResponseWriter
+	read []time.Time
+
+	mu    sync.Mutex
+	write time.Time
+}
+
+func (d *deadlines) SetReadDeadline(at time.Time) error {
+	d.read = append(d.read, at)
+	return nil
+}
+
+func (d *deadlines) SetWriteDeadline(at time.Time) error {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.write = at
+	return nil
+}
+
+func TestWritesStayBrokenUntilACutOffCallHasEnded(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		tap := tapOfSend(t, nil, wire.TypeSSE, func([]byte) {})
+		connection := &deadlines{ResponseWriter: tap.w}
+		tap.w = connection
+		// Caddy gives each write a new deadline.
+		brokenAfterAWrite := func() bool {
+			_ = connection.SetWriteDeadline(time.Now().Add(time.Hour))
+			time.Sleep(time.Second)
+			synctest.Wait()
+			connection.mu.Lock()
+			defer connection.mu.Unlock()
+			return !connection.write.After(time.Now())
+		}
+
+		tap.cutOff(fleet.ErrWithdrawn)
+		for write := range 3 {
+			if !brokenAfterAWrite() {
+				t.Fatalf("write %d may wait for a stalled client", write+1)
+			}
+		}
+		if tap.close(); brokenAfterAWrite() {
+			t.Error("a write of the connection's next call was broken")
+		}
+	})
+}
+
+func TestUploadDeadlineDoesNotOutlastTheUpload(t *testing.T) {
+	g := &Gateway{Config: Config{MaxBody: 1 << 20, MaxBuffered: 4 << 20}, quotas: quotasOf(t.Name())}
+	memory, connection := g.newAllowance("owner"), new(deadlines)
+	defer memory.release()
+	body := strings.NewReader(strings.Repeat("x", 2*freeBytes))
+	if _, why := g.readBody(t.Context(), newUpload(connection, new(http.Request), body, body.Size()), &memory); why != nil {
+		t.Fatal(why.answer)
+	}
+	if n := len(connection.read); n < 2 || connection.read[0].IsZero() || !connection.read[n-1].IsZero() {
+		t.Errorf("the read deadlines were %v, want some and then none", connection.read)
+	}
 }

@@ -34,3 +34,12 @@ func (h *Handler) definitionIDs(plans []plan) []string {
 	}
 	return ids
 }
+
+// gatewayID is equal for handlers that answer the same requests.
+func gatewayID(prefix string, plans []plan) string {
+	parts := []string{prefix}
+	for _, plan := range plans {
+		parts = append(parts, plan.name)
+	}
+	return digest(parts...)
+}

@@ -57,6 +57,7 @@ func (h *Handler) Provision(ctx caddy.Context) error {
 	}
 	// Provisioning a route consumes its JSON, so what reads that comes first.
 	p.warnOfIdleSettings(plans)
+	p.config.Fleet.AddGateway(p.config.PublicURL, gatewayID(p.config.Prefix, plans))
 	ids := h.definitionIDs(plans)
 	if err := p.routes(plans); err != nil {
 		return err
@@ -139,11 +140,12 @@ func (p *provisioner) addAgent(plan plan, id string) (err error) {
 		ID:       id,
 		OwnScope: settings.Ownership.Scope != "",
 		Agent: fleet.Agent{
-			Name:      plan.name,
-			Base:      p.config.PublicURL + p.config.Prefix + "/" + plan.name,
-			Upstreams: plan.addresses,
-			Default:   plan.Default,
-			Unlisted:  plan.Unlisted,
+			Name:          plan.name,
+			Base:          p.config.PublicURL + p.config.Prefix + "/" + plan.name,
+			Upstreams:     plan.addresses,
+			GRPCUpstreams: plan.grpcAddresses,
+			Default:       plan.Default,
+			Unlisted:      plan.Unlisted,
 			Ownership: ledger.Rules{
 				Scope:              cmp.Or(settings.Ownership.Scope, plan.name),
 				Mode:               cmp.Or(ledger.Mode(settings.Ownership.Mode), ledger.Enforce),

@@ -2,6 +2,7 @@ package admin
 
 import (
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/caddya2a/caddy-a2a/internal/card"
@@ -82,6 +83,9 @@ func StatusOf(agent *fleet.Agent) Status {
 		return status
 	}
 	status.Warnings = agent.Cards.Warnings(s)
+	if warning := agent.AliasWarning(); warning != "" {
+		status.Warnings = append(slices.Clip(status.Warnings), warning)
+	}
 	status.Calls, status.OpenStreams = agent.Presence.Calls()
 	if change := s.LastChange; change != nil {
 		status.LastChange = &Change{change.Time.UTC(), change.Event, change.Details}

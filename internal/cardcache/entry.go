@@ -32,6 +32,8 @@ type Config struct {
 	Log    *zap.Logger
 	// Emit emits a Caddy event.
 	Emit func(name string, data map[string]any)
+	// Routed, if set, is given the routes before calls can take them.
+	Routed func([]card.Route)
 }
 
 // Entry is one agent's card under one config.
@@ -83,8 +85,15 @@ func New(config Config, previous *Entry) *Entry {
 	}
 	s.settle()
 	s.noteChanges(before)
-	e.snapshot.Store(&s)
+	e.swap(&s)
 	return e
+}
+
+func (e *Entry) swap(s *Snapshot) (before *Snapshot) {
+	if e.config.Routed != nil {
+		e.config.Routed(s.Routes)
+	}
+	return e.snapshot.Swap(s)
 }
 
 // Snapshot returns the entry's present state.
@@ -200,7 +209,7 @@ func (e *Entry) delay(s *Snapshot) time.Duration {
 func (e *Entry) replace(s *Snapshot) {
 	s.settle()
 	s.noteChanges(e.Snapshot())
-	before := e.snapshot.Swap(s)
+	before := e.swap(s)
 	if before.current != s.current {
 		epoch.Add(1)
 	}

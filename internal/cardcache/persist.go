@@ -53,7 +53,7 @@ func (e *Entry) restore(ctx context.Context) {
 	}
 	s.publish(e.config)
 	s.settle()
-	e.snapshot.Store(&s)
+	e.swap(&s)
 	epoch.Add(1)
 }
 

@@ -22,10 +22,11 @@ type Agent struct {
 	// Name is "namespace/name".
 	Name string
 	// Base is the agent's URL at the gateway, without a final slash.
-	Base              string
-	Upstreams         []string
-	Default, Unlisted bool
-	Ownership         ledger.Rules
+	Base string
+	// Upstreams are the addresses that calls over HTTP go to.
+	Upstreams, GRPCUpstreams []string
+	Default, Unlisted        bool
+	Ownership                ledger.Rules
 	// Withdrawn is set if the config takes the agent away. It then has neither
 	// Cards nor a Presence.
 	Withdrawn *card.Withheld
@@ -33,6 +34,8 @@ type Agent struct {
 	Presence  *Presence
 
 	definition string
+	ownScope   bool
+	aliases    *aliases
 	before     *cardcache.Snapshot
 }
 
@@ -53,17 +56,22 @@ type Fleet struct {
 	// Emit queues a Caddy event. Its handlers run in the background.
 	Emit func(name string, data map[string]any)
 
-	log     *zap.Logger
-	agents  map[string]*Agent
-	places  Places
-	opened  bool
-	stop    context.CancelFunc
-	stopped sync.WaitGroup
+	log      *zap.Logger
+	agents   map[string]*Agent
+	places   Places
+	aliases  *aliases
+	gateways map[string]string // by public URL
+	opened   bool
+	stop     context.CancelFunc
+	stopped  sync.WaitGroup
 }
 
 // New returns an empty fleet.
 func New(records *ledger.Ledger, log *zap.Logger) *Fleet {
-	return &Fleet{Ledger: records, FetchCard: inspect.Options{Timeout: inspect.DefaultTimeout}, log: log, agents: map[string]*Agent{}, places: Places{}}
+	return &Fleet{
+		Ledger: records, FetchCard: inspect.Options{Timeout: inspect.DefaultTimeout},
+		log: log, agents: map[string]*Agent{}, places: Places{}, aliases: newAliases(), gateways: map[string]string{},
+	}
 }
 
 // Definition is what a handler knows about an agent that it adds.
@@ -79,14 +87,14 @@ type Definition struct {
 // Add returns the agent for a definition, and refuses one that contradicts
 // another in the config.
 func (f *Fleet) Add(d Definition) (*Agent, error) {
-	agent := &d.Agent
+	agent := new(d.Agent) // a copy, which does not keep d in memory
 	if known := f.agents[agent.Name]; known != nil {
 		if known.definition != d.ID {
 			return nil, fmt.Errorf("agent %s is defined twice, differently: a name means one agent in the whole process", agent.Name)
 		}
 		return known, nil
 	}
-	agent.definition = d.ID
+	agent.definition, agent.ownScope, agent.aliases = d.ID, d.OwnScope, f.aliases
 	var previous *Agent
 	if running := Running(); running != nil {
 		previous = running.agents[agent.Name]
@@ -103,10 +111,20 @@ func (f *Fleet) Add(d Definition) (*Agent, error) {
 			cards = previous.Cards
 		}
 		d.Cards.Ledger, d.Cards.Log, d.Cards.Emit = f.Ledger, f.log, f.Emit
+		d.Cards.Routed = func(routes []card.Route) { f.noteRoutes(agent, routes) }
 		agent.Cards, agent.Presence = cardcache.New(d.Cards, cards), enter(agent.Name)
 	}
 	f.agents[agent.Name] = agent
 	return agent, nil
+}
+
+func (f *Fleet) noteRoutes(agent *Agent, routes []card.Route) {
+	if !f.aliases.route(agent, routes) {
+		return
+	}
+	if warning := agent.AliasWarning(); warning != "" {
+		f.log.Warn("card warning", zap.String("agent", agent.Name), zap.String("warning", warning))
+	}
 }
 
 // Agent returns the agent called "namespace/name", or nil.

@@ -18,6 +18,9 @@ func (x *exchange) checkOwnership(ctx context.Context) *refusal {
 		return nil
 	}
 	call := x.call
+	if call.Op.Sends() && call.ContextID != "" && x.agent.Alias() != nil {
+		x.access.Rules.DenyClientContexts = true
+	}
 	err := x.access.Check(ctx, ledger.Named{Task: call.TaskID, Context: call.ContextID, References: call.References}, call.Op.Sends())
 	if call.TaskID != "" && x.access.Trace != nil {
 		telemetry.Link(ctx, x.access.TaskTrace(call.TaskID))

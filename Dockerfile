@@ -1,5 +1,5 @@
 # Untested: this file has not been built. It follows the usual form for Caddy's
-# builder image, and the xcaddy command in it is tested outside Docker.
+# builder image.
 #
 #   docker build -t caddy-a2a .
 #   docker run -p 443:443 -v ./Caddyfile:/etc/caddy/Caddyfile -v caddy_data:/data caddy-a2a

@@ -11,6 +11,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/caddyserver/caddy/v2/modules/caddyhttp"
+
 	"github.com/caddya2a/caddy-a2a/internal/card"
 	"github.com/caddya2a/caddy-a2a/internal/jsonobj"
 	"github.com/caddya2a/caddy-a2a/internal/wire"
@@ -141,7 +143,8 @@ func inspectProxy(config json.RawMessage) (addresses []string, err error) {
 	type source struct{ Name, Port string }
 	var proxy struct {
 		Rewrite         json.RawMessage
-		ResponseBuffers int64 `json:"response_buffers"`
+		ResponseBuffers int64                                  `json:"response_buffers"`
+		HandleResponse  []struct{ Routes caddyhttp.RouteList } `json:"handle_response"`
 		Upstreams       []struct{ Dial string }
 		Dynamic         *struct {
 			source
@@ -156,6 +159,11 @@ func inspectProxy(config json.RawMessage) (addresses []string, err error) {
 	}
 	if proxy.ResponseBuffers != 0 {
 		return nil, errors.New("reverse_proxy may not have `response_buffers`, which would hold a stream's events back")
+	}
+	for _, handler := range proxy.HandleResponse {
+		if handlersIn(handler.Routes, "reverse_proxy") != nil || handlersIn(handler.Routes, "invoke") != nil {
+			return nil, errors.New("handle_response may not have `reverse_proxy` or `invoke`, which could send a call on unchecked: for a fallback, list more upstreams")
+		}
 	}
 	for _, upstream := range proxy.Upstreams {
 		addresses = append(addresses, normalAddress(upstream.Dial))

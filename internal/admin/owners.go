@@ -2,6 +2,7 @@ package admin
 
 import (
 	"net/http"
+	"strings"
 	"time"
 	"unicode/utf8"
 
@@ -30,8 +31,8 @@ func ownerOf(item ledger.Item) Owner {
 
 func checkID(id string) error {
 	const longest = 3 * wire.MaxIDLength // folding can make a context's id this much longer
-	if id == "" || len(id) > longest || !utf8.ValidString(id) {
-		return invalid("id", "it must be UTF-8 text that is not empty, and no longer than an id can be")
+	if strings.TrimSpace(id) == "" || len(id) > longest || !utf8.ValidString(id) {
+		return invalid("id", "it must be UTF-8 text that is not blank, and no longer than an id can be")
 	}
 	return nil
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// server is the running Caddy, found as "caddy reload" finds it.
+// server is the running Caddy, found as "caddy stop" finds it.
 type server struct{ address, configFile, adapter string }
 
 func serverFlags(cmd *cobra.Command) *server {

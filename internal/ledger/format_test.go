@@ -65,6 +65,17 @@ func TestStoredKeys(t *testing.T) {
 	}
 }
 
+// An export has folded ids, which an import folds again.
+func TestAFoldedContextIDFoldsToItself(t *testing.T) {
+	t.Parallel()
+	for r := range rune(0x20000) { // no later character has a case
+		folded := foldContextID(string(r))
+		if again := foldContextID(folded); again != folded || len(folded) > 3*len(string(r)) {
+			t.Errorf("%+q folds to %+q, and that to %+q", r, folded, again)
+		}
+	}
+}
+
 func TestStoreFormatVersion(t *testing.T) {
 	t.Parallel()
 	_, created := newLedger(t)

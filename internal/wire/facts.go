@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"bytes"
 	"fmt"
 	"slices"
 	"strings"
@@ -49,6 +50,8 @@ func (f *Facts) takeID(field *Field, id []byte) error {
 		return fmt.Errorf("its %s is longer than %d bytes", field.Name, MaxIDLength)
 	case !utf8.Valid(id):
 		return fmt.Errorf("its %s is not valid UTF-8", field.Name)
+	case len(bytes.TrimSpace(id)) == 0:
+		return fmt.Errorf("its %s is blank", field.Name)
 	case *have != "":
 		return fmt.Errorf("it has two values for %s", field.Name)
 	default:

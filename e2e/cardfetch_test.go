@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 )
 
 func TestCardSearch(t *testing.T) {
@@ -159,4 +160,18 @@ func TestEchoedCardCredentialIsNotReported(t *testing.T) {
 	reason := g.refreshed(echoAgent).Reason
 	wantContains(t, "the reason", reason, "not HTTP")
 	wantLacks(t, "the reason and the log", reason+g.logText(), "card-secret")
+}
+
+func TestNewUpstreamIsNotAskedAboutTheOldOnesCard(t *testing.T) {
+	t.Parallel()
+	withSameETag := func(name string) string {
+		return declare(echoAgent, startScripted(t, "", func(w http.ResponseWriter, r *http.Request) {
+			w.Header().Set("ETag", `"1"`)
+			http.ServeContent(w, r, "card.json", time.Time{}, strings.NewReader(cardFor(name, "http://"+r.Host)))
+		}), nest("card", "refresh 1h"))
+	}
+	g := startGateway(t, basicAuth+withSameETag("First"))
+	wantEqual(t, "caching under a long refresh", awaitCard(t, g.base(echoAgent)).Header.Get("Cache-Control"), "public, max-age=60")
+	g.reload(basicAuth + withSameETag("Second"))
+	g.awaitCardNamed(echoAgent, "Second")
 }

@@ -42,6 +42,8 @@ func TestMistakesFailTheLoadWithFileAndLine(t *testing.T) {
 		{"card path above an agent", basicAuth + "card {\npath /card #\n}" + ok, "path"},
 		{"card path and file", within("card {\npath /card\nfile card.json #\n}"), "file"},
 		{"principal from a client's header", "principal {header.X-User}\nagent demo/a $URL #", "trusted"},
+		{"principal from a cookie", within("principal {cookie.user} #"), "forged"},
+		{"principal from the query", within("principal {query.user} #"), "forged"},
 		{"static with anonymous", ofAgent("anonymous", "credentials static X-Key secret"), "anonymous"},
 		{"rewrite in reverse_proxy", proxy("rewrite /other"), "rewrite"},
 		{"method in reverse_proxy", proxy("method GET"), "method"},

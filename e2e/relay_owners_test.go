@@ -61,3 +61,16 @@ func TestRelayedCredentialsNeedAScheme(t *testing.T) {
 		}
 	})
 }
+
+func TestCallbackFollowsTheScopeAndNotTheName(t *testing.T) {
+	t.Parallel()
+	agent, receiver := startNamingAgent(t), startReceiver(t)
+	g := startGateway(t, relayBlock+declare(echoAgent, agent, nest("ownership", "scope first")))
+	g.awaitPublished(echoAgent)
+	given := registerWebhook(g, agent, "task", receiver.URL)
+
+	g.reload(relayBlock + declare("demo/renamed", agent, nest("ownership", "scope first")))
+	given.notify("task", "task").wantStatus(http.StatusNoContent)
+	g.reload(relayBlock + declare(echoAgent, agent, nest("ownership observe", "scope second")))
+	receiver.wantNoCalls(t, func() { given.notify("task", "task").wantStatus(http.StatusServiceUnavailable) })
+}

@@ -83,3 +83,13 @@ func TestHugeCardIsNotReadToItsEnd(t *testing.T) {
 		})
 	}
 }
+
+func TestTaskOfAReplyOverMaxReplyIsStillOwned(t *testing.T) {
+	t.Parallel()
+	g := frontAgent(t, startScripted(t, plainCard, func(w http.ResponseWriter, r *http.Request) {
+		writeJSON(w, rpcResult(r, `{"task":{"id":"large","contextId":"c","metadata":{"a":"`+paddedTo(mebibyte, "")+`"}}}`))
+	}), "max_reply 64KiB")
+	wantContains(t, "the error", g.sayHello(echoAgent, owner).wantStatus(http.StatusBadGateway).rpcError().Message, "max_reply")
+	rpc(t, g.base(echoAgent), "CancelTask", idParams("large"), owner).wantResult()
+	wantEqual(t, "another user's cancel", rpc(t, g.base(echoAgent), "CancelTask", idParams("large"), other).rpcError().Code, rpcTaskNotFound)
+}

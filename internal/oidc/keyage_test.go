@@ -102,3 +102,19 @@ func TestSteadyCallsNeverWaitForKeys(t *testing.T) {
 		}
 	})
 }
+
+func TestForgedTokensCauseOneFetchASecondAtMost(t *testing.T) {
+	withSlowIssuer(t, func(t *testing.T, provider *slowIssuer, _ func() bool) {
+		forged := &jose.JSONWebSignature{Signatures: []jose.Signature{{Header: jose.Header{KeyID: "unknown"}}}}
+		before := provider.fetches.Load()
+		for start := time.Now(); time.Since(start) < time.Minute; time.Sleep(time.Millisecond) {
+			if _, _, err := issuerAt(slowIssuerURL).verifySignature(t.Context(), forged); err == nil {
+				t.Fatal("a forged token is accepted")
+			}
+		}
+		// Each takes a second itself.
+		if n := provider.fetches.Load() - before; n < 1 || n > 30 {
+			t.Errorf("the keys were fetched %d times in a minute, want at most 30", n)
+		}
+	})
+}

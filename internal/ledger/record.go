@@ -56,6 +56,8 @@ func foldContextID(id string) string {
 	if len(id) != 36 || strings.Trim(id, hexDigits+"-") != "" {
 		// Upper case first, so that a dotless i meets the dotted one.
 		id = cases.Fold().String(strings.ToUpper(strings.TrimSpace(id)))
+	} else if id[8] == '-' && id[13] == '-' && id[18] == '-' && id[23] == '-' {
+		return id // the usual case, which the rest would leave as it is
 	}
 	if hex := uuidDecoration.Replace(id); len(hex) == 32 && strings.Trim(hex, hexDigits) == "" {
 		return hex[:8] + "-" + hex[8:12] + "-" + hex[12:16] + "-" + hex[16:20] + "-" + hex[20:]

@@ -98,13 +98,15 @@ type gateway struct {
 	agents       int
 }
 
+func fileStore(dir string) string { return "file `" + dir + "`" }
+
 func (b *bench) startGateway(g gateway) (*process, error) {
 	if g.store == "" {
 		dir, err := os.MkdirTemp(b.dir, "store")
 		if err != nil {
 			return nil, err
 		}
-		g.store = "file " + dir
+		g.store = fileStore(dir)
 	}
 	if g.authenticate == "" {
 		g.authenticate = basicAuth()
@@ -134,7 +136,7 @@ func (b *bench) startFilled() (*process, error) {
 		}
 	}
 	start := time.Now()
-	p, err := b.startGateway(gateway{store: "file " + dir})
+	p, err := b.startGateway(gateway{store: fileStore(dir)})
 	if err == nil {
 		fmt.Printf("  the gateway was ready with %d records after %.2f s\n", b.records, time.Since(start).Seconds())
 	}

@@ -12,7 +12,10 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-func median(values []float64) float64 { return percentile(values, 50) }
+func median(values []float64) float64 {
+	sorted := slices.Sorted(slices.Values(values))
+	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
+}
 
 func percentile(values []float64, p int) float64 {
 	return slices.Sorted(slices.Values(values))[len(values)*p/100]

@@ -41,6 +41,12 @@ func (s side) polling() (side, error) {
 			return s, err
 		}
 	}
+	// An agent's first call dials and creates its metrics, which is not the steady state.
+	for n := range s.agents {
+		if err := c.get(fmt.Sprint("/a2a/bench/a", n), tasks[0]); err != nil {
+			return s, err
+		}
+	}
 	s.work = func(c *client) (int, error) {
 		return 1, c.get(fmt.Sprint("/a2a/bench/a", rand.N(max(s.agents, 1))), tasks[rand.N(len(tasks))])
 	}

@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"slices"
+	"sync/atomic"
 	"testing"
 
 	"github.com/go-jose/go-jose/v4"
@@ -18,19 +20,21 @@ func TestOIDCPassesOverKeysThatProveNothing(t *testing.T) {
 	check(t, err)
 	weak, err := rsa.GenerateKey(rand.Reader, 1024)
 	check(t, err)
-	published := jose.JSONWebKeySet{Keys: []jose.JSONWebKey{
-		{KeyID: "good", Key: strong.Public()},
+	useless := []jose.JSONWebKey{
 		{KeyID: "weak", Key: weak.Public()},
 		{KeyID: "private", Key: strong},
 		{KeyID: "encryption", Key: strong.Public(), Use: "enc"},
-	}}
+	}
+	var published atomic.Value
+	publish := func(keys ...jose.JSONWebKey) { published.Store(jose.JSONWebKeySet{Keys: slices.Concat(useless, keys)}) }
+	publish(jose.JSONWebKey{KeyID: "good", Key: strong.Public()})
 	issuer := &testIssuer{testAgent: newAgent(t)}
 	issuer.URL = issuer.testAgent.URL
 	mux := http.NewServeMux()
 	mux.HandleFunc("/.well-known/openid-configuration", func(w http.ResponseWriter, _ *http.Request) {
 		_, _ = fmt.Fprintf(w, `{"issuer":%q,"jwks_uri":"%[1]s/keys"}`, issuer.URL)
 	})
-	mux.HandleFunc("/keys", func(w http.ResponseWriter, _ *http.Request) { _ = json.NewEncoder(w).Encode(published) })
+	mux.HandleFunc("/keys", func(w http.ResponseWriter, _ *http.Request) { _ = json.NewEncoder(w).Encode(published.Load()) })
 	issuer.serve(mux)
 	g := startGateway(t, nest("authenticate", issuer.directive())+declare(echoAgent, startTaskMaker(t)))
 	g.awaitPublished(echoAgent)
@@ -46,4 +50,12 @@ func TestOIDCPassesOverKeysThatProveNothing(t *testing.T) {
 	wantEqual(t, "a 1024-bit key", sendSignedBy("weak", weak), http.StatusUnauthorized)
 	wantEqual(t, "a key published with its private part", sendSignedBy("private", strong), http.StatusUnauthorized)
 	wantEqual(t, "a key for encryption", sendSignedBy("encryption", strong), http.StatusUnauthorized)
+
+	publish(slices.Repeat([]jose.JSONWebKey{{KeyID: "next", Key: strong.Public()}}, 200)...)
+	wantEqual(t, "a key among very many", sendSignedBy("next", strong), http.StatusOK)
+	wantEqual(t, "the key that they replaced", sendSignedBy("good", strong), http.StatusUnauthorized)
+
+	publish()
+	wantEqual(t, "with no usable key", sendSignedBy("weak", weak), http.StatusUnauthorized)
+	g.awaitLog("no usable key", issuer.URL)
 }

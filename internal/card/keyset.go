@@ -3,6 +3,7 @@ package card
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"slices"
 
 	"github.com/go-jose/go-jose/v4"
@@ -10,6 +11,9 @@ import (
 	"github.com/caddya2a/caddy-a2a/internal/jsonobj"
 	"github.com/caddya2a/caddy-a2a/internal/jwks"
 )
+
+// maxKeys bounds the work for a card, whose signatures may each be tried with every key.
+const maxKeys = 100
 
 // KeySet is the public keys that an operator trusts. Its zero value trusts none.
 type KeySet struct {
@@ -26,6 +30,9 @@ func ParseKeySet(raw []byte) (*KeySet, error) {
 	keys, err := jwks.Parse(raw)
 	if err != nil {
 		return nil, err
+	}
+	if len(keys) > maxKeys {
+		return nil, fmt.Errorf("it has more than %d keys", maxKeys)
 	}
 	set := new(KeySet)
 	for _, key := range keys {

@@ -7,7 +7,6 @@ import (
 	"crypto/rsa"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/go-jose/go-jose/v4"
@@ -15,10 +14,7 @@ import (
 	"github.com/caddya2a/caddy-a2a/internal/jsonobj"
 )
 
-const (
-	maxKeys         = 100
-	smallestRSABits = 2048 // RFC 7518, section 3.3
-)
+const smallestRSABits = 2048 // RFC 7518, section 3.3
 
 // Algorithms has neither "none" nor a symmetric one.
 var Algorithms = []jose.SignatureAlgorithm{
@@ -40,9 +36,6 @@ func Parse(raw []byte) ([]jose.JSONWebKey, error) {
 	}
 	if err != nil {
 		return nil, errors.New(`it is not a JWKS: expected {"keys":[…]}`)
-	}
-	if len(entries) > maxKeys {
-		return nil, fmt.Errorf("it has more than %d keys", maxKeys)
 	}
 	var keys []jose.JSONWebKey
 	for _, entry := range entries {

@@ -87,14 +87,16 @@ func (i *issuer) refresh(seen *attempt) <-chan singleflight.Result {
 			return last, nil
 		}
 		time.Sleep(time.Until(seen.at.Add(fetchPause)))
-		next := &attempt{keys: seen.keys}
+		next, log := &attempt{keys: seen.keys}, caddy.Log().Named("http.handlers.a2a_oidc")
 		if keys, err := i.fetchKeys(); err != nil {
 			next.err = fmt.Errorf("fetching the keys of %s: %w", i.url, err)
 			if seen.err == nil {
-				caddy.Log().Named("http.handlers.a2a_oidc").Warn("the issuer cannot be reached; its last keys stay in use", zap.Error(next.err))
+				log.Warn("the issuer cannot be reached; its last keys stay in use", zap.Error(next.err))
 			}
 		} else if !bytes.Equal(keys.raw, seen.keys.raw) {
-			next.keys = keys
+			if next.keys = keys; len(keys.keys) == 0 {
+				log.Warn("the issuer has no usable key, so its tokens are refused: it must publish a public key for signatures, of at least 2048 bits if RSA", zap.String("issuer", i.url))
+			}
 		}
 		next.at = time.Now()
 		i.last.Store(next)

@@ -25,6 +25,7 @@ type plan struct {
 	backend
 	namespace, name string // name is "namespace/name"
 	withdrawn       *card.Withheld
+	barred          bool // by a reservation
 }
 
 func (h *Handler) settingsOf(p plan) Settings {
@@ -59,7 +60,12 @@ func (h *Handler) plans() ([]plan, error) {
 			p.backend, err = p.Agent.backend()
 			settings := h.settingsOf(p)
 			err = errors.Join(checkLabel("the name", name), err, p.check(true), checkExtraMethods(p.ExtraMethods), settings.checkEntrance())
-			if p.withdrawn = h.withdrawal(p); err == nil && p.withdrawn == nil {
+			p.withdrawn = h.missingConsent(p)
+			p.barred = p.withdrawn != nil
+			if p.Disabled {
+				p.withdrawn = &card.Withheld{Reason: "`disabled` is set", Remedy: "remove `disabled`"}
+			}
+			if err == nil && !p.barred {
 				err = places.Add(p.name, p.addresses, p.basePath, settings.Ownership.Scope != "")
 			}
 			if p.Default && p.withdrawn == nil {

@@ -35,6 +35,8 @@ type provisioner struct {
 	// warnings name the agents that each applies to.
 	warnings map[string][]string
 	trust    trustProvisioner
+	// laterBlock is set if another handler came first with this public URL.
+	laterBlock bool
 }
 
 // Provision checks the config and sets the gateway up. It reaches no agent and
@@ -57,7 +59,7 @@ func (h *Handler) Provision(ctx caddy.Context) error {
 	}
 	// Provisioning a route consumes its JSON, so what reads that comes first.
 	p.warnOfIdleSettings(plans)
-	p.config.Fleet.AddGateway(p.config.PublicURL, gatewayID(p.config.Prefix, plans))
+	p.laterBlock = p.config.Fleet.AddGateway(p.config.PublicURL, gatewayID(p.config.Prefix, plans))
 	ids := h.definitionIDs(plans)
 	if err := p.routes(plans); err != nil {
 		return err
@@ -137,8 +139,11 @@ func newDoor(s Settings) *door.Door {
 func (p *provisioner) addAgent(plan plan, id string) (err error) {
 	settings := p.settingsOf(plan)
 	definition := fleet.Definition{
-		ID:       id,
-		OwnScope: settings.Ownership.Scope != "",
+		ID:        id,
+		OwnScope:  settings.Ownership.Scope != "",
+		Barred:    plan.barred,
+		BasePath:  plan.basePath,
+		Endpoints: plan.endpoints,
 		Agent: fleet.Agent{
 			Name:          plan.name,
 			Base:          p.config.PublicURL + p.config.Prefix + "/" + plan.name,
@@ -151,7 +156,8 @@ func (p *provisioner) addAgent(plan plan, id string) (err error) {
 				Mode:               cmp.Or(ledger.Mode(settings.Ownership.Mode), ledger.Enforce),
 				DenyClientContexts: settings.Ownership.ClientContexts == "deny",
 			},
-			Withdrawn: plan.withdrawn,
+			Withdrawn:  plan.withdrawn,
+			LaterBlock: p.laterBlock,
 		},
 	}
 	if plan.withdrawn != nil {

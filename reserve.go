@@ -52,12 +52,9 @@ func (r Reservation) covers(address string) bool {
 	return err == nil && matches && (wantPort == "" || port == "" || port == wantPort)
 }
 
-// withdrawal returns why the config takes an agent away, or nil. Of several
-// reservations that cover an address, each must list the agent's namespace.
-func (h *Handler) withdrawal(p plan) *card.Withheld {
-	if p.Disabled {
-		return &card.Withheld{Reason: "`disabled` is set", Remedy: "remove `disabled`"}
-	}
+// missingConsent returns why an agent may not front its upstreams, or nil. Of
+// several reservations that cover an address, each must list its namespace.
+func (h *Handler) missingConsent(p plan) *card.Withheld {
 	namespace, addresses := p.namespace, slices.Concat(p.addresses, p.grpcAddresses)
 	for _, r := range h.Reserve {
 		if i := slices.IndexFunc(addresses, r.covers); i >= 0 && !slices.Contains(r.Namespaces, namespace) {

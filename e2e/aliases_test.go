@@ -23,28 +23,24 @@ func TestOneAgentUnderTwoBasePathsKeepsItsContextsApart(t *testing.T) {
 	g.awaitPublished("demo/rpc", "demo/rest")
 	g.awaitLog(aliasWarning, "demo/rpc", "demo/rest", "scope")
 	wantContains(t, "check", g.a2aCommand(0, "check"), aliasWarning)
-	sendIn := func(name, context string, user http.Header) error {
-		_, err := g.client(name, user).SendMessage(t.Context(), messageIn("", context, "hello"))
-		return err
-	}
 
 	for _, settings := range [][2]string{{"", ""}, {scope("demo/rpc"), ""}, {"", scope("demo/rest")}} {
 		g.reload(block(settings[0], settings[1]))
 		for name, alias := range map[string]string{"demo/rpc": "demo/rest", "demo/rest": "demo/rpc"} {
 			wantContains(t, "status", g.admin(http.MethodGet, "/a2a/agents/"+name, "").Body, aliasWarning)
 			context := send(t, g.client(name, owner), "hello").ContextID
-			wantError(t, "the owner's next send", sendIn(name, context, owner), nil)
+			wantError(t, "the owner's next send", g.sendIn(name, context, owner), nil)
 			agent.wantNoCalls(t, func() {
-				wantError(t, "another user, under the other name", sendIn(alias, context, other), a2a.ErrTaskNotFound)
+				wantError(t, "another user, under the other name", g.sendIn(alias, context, other), a2a.ErrTaskNotFound)
 			})
 		}
 	}
 
 	g.reload(block(scope("one"), scope("one")))
-	wantError(t, "an invented context in a shared scope", sendIn("demo/rpc", "invented", owner), nil)
-	wantError(t, "another user in that context", sendIn("demo/rest", "invented", other), a2a.ErrTaskNotFound)
+	wantError(t, "an invented context in a shared scope", g.sendIn("demo/rpc", "invented", owner), nil)
+	wantError(t, "another user in that context", g.sendIn("demo/rest", "invented", other), a2a.ErrTaskNotFound)
 	g.reload(block(scope("first"), scope("second")))
-	wantError(t, "an invented context in a scope of its own", sendIn("demo/rest", "invented", other), nil)
+	wantError(t, "an invented context in a scope of its own", g.sendIn("demo/rest", "invented", other), nil)
 	wantLacks(t, "status", g.admin(http.MethodGet, "/a2a/agents", "").Body, aliasWarning)
 }
 
@@ -86,4 +82,83 @@ func TestOneGRPCServiceUnderTwoNamesIsAnAlias(t *testing.T) {
 		joined := g.grpcCall("SendMessage", pbFrame(pbField(1, "demo/twin"), pbMessage(pbField(2, "context-t"))), other)
 		wantEqual(t, "another user, under the other name", joined.Reason, "TASK_NOT_FOUND")
 	})
+}
+
+// twoNames fronts one agent as demo/old, and as demo/new by way of its card.
+func twoNames(t *testing.T) (agent *testAgent, block func(older, newer string) string) {
+	t.Helper()
+	agent = startAgent(t, exampleagent.Options{})
+	return agent, func(older, newer string) string {
+		return basicAuth + nest("agent demo/old "+agent.URL, older) + nest("agent demo/new "+agent.URL+"/v2", nest("card", "path "+cardPath), newer)
+	}
+}
+
+func (g *gateway) sendIn(agent, context string, user http.Header) error {
+	_, err := g.client(agent, user).SendMessage(g.t.Context(), messageIn("", context, "hello"))
+	return err
+}
+
+func TestAnAliasWithoutACardStillGuardsItsContexts(t *testing.T) {
+	t.Parallel()
+	agent, block := twoNames(t)
+	g := startGateway(t, block("", ""))
+	g.awaitPublished("demo/old", "demo/new")
+	oldContext := send(t, g.client("demo/old", owner), "hello").ContextID
+	newContext := send(t, g.client("demo/new", owner), "hello").ContextID
+	wantRefused := func(what, name, context string) {
+		t.Helper()
+		g.awaitPublished(name)
+		agent.wantNoCalls(t, func() { wantError(t, what, g.sendIn(name, context, other), a2a.ErrTaskNotFound) })
+	}
+
+	for _, unrelated := range []string{"", "unlisted"} {
+		g.reload(block(unrelated, "disabled"))
+		wantRefused("disabled, and known by its last card", "demo/old", newContext)
+	}
+	for what, settings := range map[string]string{"disabled": "disabled", "pending": nest("card", "path /nothing.json")} {
+		g.kill()
+		g.start(block(settings, ""))
+		wantRefused(what+", and known by its settings", "demo/new", oldContext)
+	}
+
+	renamed := basicAuth + nest("agent demo/old "+agent.URL, "disabled") + "agent demo/new " + agent.URL + "\n"
+	wantContains(t, "a disabled name at the same place", g.validate(renamed).Output, "same upstream and base path", "Caddyfile.new:")
+}
+
+func TestABarredAgentIsNoAlias(t *testing.T) {
+	t.Parallel()
+	agent := startAgent(t, exampleagent.Options{})
+	for _, settings := range []string{"", "disabled"} {
+		g := startGateway(t, basicAuth+"reserve 127.0.0.1 demo\n"+declare(echoAgent, agent)+nest("agent stranger/echo "+agent.URL, settings))
+		g.awaitPublished(echoAgent)
+		wantError(t, "an invented context", g.sendIn(echoAgent, "invented", owner), nil)
+	}
+}
+
+func TestJoiningTwoNamesKeepsTheirOwners(t *testing.T) {
+	t.Parallel()
+	_, block := twoNames(t)
+	g := startGateway(t, block("", ""))
+	g.awaitPublished("demo/old", "demo/new")
+	g.awaitLog(aliasWarning, "caddy a2a export")
+	task := send(t, g.client("demo/new", owner), "hello")
+
+	g.a2aCommand(0, "import", g.writeFile("moved.jsonl", strings.ReplaceAll(strings.Join(g.exported(), ""), `"demo/new"`, `"demo/old"`)))
+	scope := nest("ownership", "scope demo/old")
+	g.reload(block(scope, scope))
+	for _, name := range []string{"demo/old", "demo/new"} {
+		wantOwnedBy(t, task.ID, g.client(name, owner), g.client(name, other))
+		wantError(t, "another user in its context", g.sendIn(name, task.ContextID, other), a2a.ErrTaskNotFound)
+	}
+}
+
+func TestTheAliasWarningFollowsTheOwnershipModes(t *testing.T) {
+	t.Parallel()
+	_, block := twoNames(t)
+	g := startGateway(t, block("", "ownership off"))
+	g.awaitPublished("demo/old", "demo/new")
+	status := func() string { return g.admin(http.MethodGet, "/a2a/agents/demo/old", "").Body }
+	wantContains(t, "off on one", status(), "any caller can reach the tasks of demo/old until demo/new enforces")
+	g.reload(block("ownership off", "ownership off"))
+	wantLacks(t, "off on both", status(), aliasWarning)
 }

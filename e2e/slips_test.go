@@ -34,6 +34,8 @@ func TestASecondBlockForOneURLIsWarnedOf(t *testing.T) {
 
 	g.load(g.globalOptions() + nest(g.URL, block(echoAgent, first), block("demo/hidden", second))).wantStatus(http.StatusOK)
 	g.awaitLog(warning, g.URL)
+	wantContains(t, "the hidden agent's status", g.admin(http.MethodGet, "/a2a/agents/demo/hidden", "").Body, warning)
+	wantLacks(t, "the first agent's status", g.admin(http.MethodGet, "/a2a/agents/"+echoAgent, "").Body, warning)
 }
 
 // A blank context id folds to nothing, which an import would refuse.

@@ -2,7 +2,6 @@ package admin
 
 import (
 	"net/http"
-	"slices"
 	"time"
 
 	"github.com/caddya2a/caddy-a2a/internal/card"
@@ -82,10 +81,7 @@ func StatusOf(agent *fleet.Agent) Status {
 	if agent.Withdrawn != nil {
 		return status
 	}
-	status.Warnings = agent.Cards.Warnings(s)
-	if warning := agent.AliasWarning(); warning != "" {
-		status.Warnings = append(slices.Clip(status.Warnings), warning)
-	}
+	status.Warnings = agent.Warnings(s)
 	status.Calls, status.OpenStreams = agent.Presence.Calls()
 	if change := s.LastChange; change != nil {
 		status.LastChange = &Change{change.Time.UTC(), change.Event, change.Details}

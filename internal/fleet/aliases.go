@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/caddya2a/caddy-a2a/internal/card"
+	"github.com/caddya2a/caddy-a2a/internal/ledger"
 	"github.com/caddya2a/caddy-a2a/internal/wire"
 )
 
@@ -41,9 +42,34 @@ func (a *Agent) destinations(routes []card.Route) (all []destination) {
 	return all
 }
 
+// presume returns where calls go, or went, by the settings and by what the
+// previous config knew. It stands in while an agent is disabled or has no card,
+// since its contexts are still at the upstream, and still have owners.
+func (a *Agent) presume(basePath string, endpoints []card.Endpoint, previous *Agent) []destination {
+	routes := []card.Route{{UpstreamPath: basePath}}
+	for _, e := range endpoints {
+		routes = append(routes, card.Route{Interface: wire.Interface{Binding: e.Binding}, UpstreamPath: e.Path})
+	}
+	all := a.destinations(routes)
+	if previous == nil {
+		return all
+	}
+	previous.aliases.mu.RLock()
+	defer previous.aliases.mu.RUnlock()
+	for _, to := range previous.aliases.destinations[previous] {
+		if slices.Contains(a.Upstreams, to.address) && !slices.Contains(all, to) {
+			all = append(all, to)
+		}
+	}
+	return all
+}
+
 // route notes where an agent's calls go, and reports whether that is news.
 func (x *aliases) route(agent *Agent, routes []card.Route) (changed bool) {
 	now, index := agent.destinations(routes), x.defaulted
+	if len(routes) == 0 {
+		now = agent.presumed
+	}
 	if agent.ownScope {
 		index = x.chosen
 	}
@@ -84,12 +110,17 @@ func (a *Agent) Alias() *Agent {
 	return nil
 }
 
-// AliasWarning is empty unless the agent has an [Agent.Alias].
-func (a *Agent) AliasWarning() string {
+// aliasWarning is empty unless the agent has an [Agent.Alias], and either keeps records.
+func (a *Agent) aliasWarning() string {
 	other := a.Alias()
-	if other == nil {
+	if other == nil || a.Ownership.Mode == ledger.Off && other.Ownership.Mode == ledger.Off {
 		return ""
 	}
-	return "calls to " + a.Name + " and " + other.Name + " go to the same upstream path, so both refuse context ids that clients invent: " +
-		"give both `ownership { scope <name> }`, with the same name unless they really are different agents"
+	effect := "under `ownership enforce` both refuse context ids that clients invent"
+	for strict, lax := range map[*Agent]*Agent{a: other, other: a} {
+		if strict.Ownership.Mode == ledger.Enforce && lax.Ownership.Mode != ledger.Enforce && lax.Withdrawn == nil {
+			effect = "any caller can reach the tasks of " + strict.Name + " until " + lax.Name + " enforces ownership too"
+		}
+	}
+	return "calls to " + a.Name + " and " + other.Name + " go to the same upstream path, so " + effect + ": " + scopeRemedy
 }

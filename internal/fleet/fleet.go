@@ -32,10 +32,13 @@ type Agent struct {
 	Withdrawn *card.Withheld
 	Cards     *cardcache.Entry
 	Presence  *Presence
+	// LaterBlock is what [Fleet.AddGateway] said of the agent's handler.
+	LaterBlock bool
 
 	definition string
 	ownScope   bool
 	aliases    *aliases
+	presumed   []destination
 	before     *cardcache.Snapshot
 }
 
@@ -45,6 +48,19 @@ func (a *Agent) Snapshot() *cardcache.Snapshot {
 		return &cardcache.Snapshot{State: cardcache.Disabled, Reason: a.Withdrawn.Reason, Remedy: a.Withdrawn.Remedy}
 	}
 	return a.Cards.Snapshot()
+}
+
+// Warnings returns what an operator should know of an agent in state s, which
+// is not withdrawn.
+func (a *Agent) Warnings(s *cardcache.Snapshot) []string {
+	warnings := slices.Clip(a.Cards.Warnings(s))
+	if warning := a.aliasWarning(); warning != "" {
+		warnings = append(warnings, warning)
+	}
+	if a.LaterBlock {
+		warnings = append(warnings, laterBlockWarning)
+	}
+	return warnings
 }
 
 // Fleet is the agents of one config. Agents are added while the config is
@@ -81,7 +97,13 @@ type Definition struct {
 	ID string
 	// OwnScope is set if the operator chose the ownership scope.
 	OwnScope bool
-	Cards    cardcache.Config
+	// Barred is set if the agent may not front its upstreams. It then has no
+	// effect on the agents that may.
+	Barred    bool
+	BasePath  string
+	Endpoints []card.Endpoint
+	// Cards is empty for an agent that is withdrawn.
+	Cards cardcache.Config
 }
 
 // Add returns the agent for a definition, and refuses one that contradicts
@@ -102,10 +124,15 @@ func (f *Fleet) Add(d Definition) (*Agent, error) {
 	if previous != nil {
 		agent.before = previous.Snapshot()
 	}
-	if agent.Withdrawn == nil {
-		if err := f.places.Add(agent.Name, agent.Upstreams, d.Cards.Rules.BasePath, d.OwnScope); err != nil {
+	if !d.Barred {
+		if err := f.places.Add(agent.Name, agent.Upstreams, d.BasePath, d.OwnScope); err != nil {
 			return nil, err
 		}
+		agent.presumed = agent.presume(d.BasePath, d.Endpoints, previous)
+	}
+	if agent.Withdrawn != nil {
+		f.noteRoutes(agent, nil)
+	} else {
 		var cards *cardcache.Entry
 		if previous != nil {
 			cards = previous.Cards
@@ -122,7 +149,7 @@ func (f *Fleet) noteRoutes(agent *Agent, routes []card.Route) {
 	if !f.aliases.route(agent, routes) {
 		return
 	}
-	if warning := agent.AliasWarning(); warning != "" {
+	if warning := agent.aliasWarning(); warning != "" {
 		f.log.Warn("card warning", zap.String("agent", agent.Name), zap.String("warning", warning))
 	}
 }

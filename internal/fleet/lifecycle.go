@@ -49,7 +49,7 @@ func (f *Fleet) Run() {
 	ctx, stop := context.WithCancel(context.Background())
 	f.stop = stop
 	if pairs := f.places.nested(); pairs != nil {
-		f.log.Warn("agents share an upstream, one below the other's base path: give both `ownership { scope <name> }`, with the same name if they are one agent, or a context owned under one name can be claimed under the other", zap.Strings("agents", pairs))
+		f.log.Warn("agents share an upstream, one below the other's base path, so a context owned under one name may be open to claim under the other: "+scopeRemedy, zap.Strings("agents", pairs))
 	}
 	f.stopped.Go(func() { f.Ledger.KeepSwept(ctx) })
 	for _, agent := range f.agents {

@@ -5,6 +5,9 @@ import (
 	"strings"
 )
 
+const scopeRemedy = "give both `ownership { scope <name> }`, with the same name unless they really are different agents; " +
+	"records stay under an agent's old scope, so first copy any with `caddy a2a export` and `import`"
+
 // Places knows which agent stands at each upstream address and base path.
 type Places map[[2]string]placed
 
@@ -20,7 +23,7 @@ func (p Places) Add(agent string, addresses []string, basePath string, ownScope 
 	for _, address := range addresses {
 		key := [2]string{address, basePath}
 		if other, taken := p[key]; taken && other.agent != agent && (!other.ownScope || !ownScope) {
-			return fmt.Errorf("agents %s and %s have the same upstream and base path: give both `ownership { scope <name> }`, with the same name unless they really are different agents", other.agent, agent)
+			return fmt.Errorf("agents %s and %s have the same upstream and base path: %s", other.agent, agent, scopeRemedy)
 		}
 		p[key] = placed{agent, ownScope}
 	}

@@ -198,7 +198,7 @@ func TestConsolePagesThroughThousandsOfAgents(t *testing.T) {
 	t.Parallel()
 	var agents strings.Builder
 	for i := range 5000 {
-		fmt.Fprintf(&agents, "agent many/a%04d 127.0.0.1:1 {\ndisabled\n}\n", i)
+		fmt.Fprintf(&agents, "agent many/a%04[1]d http://127.0.0.1:1/a%04[1]d {\ndisabled\n}\n", i)
 	}
 	g, console := startConsole(t, agents.String()+declare(echoAgent, startAgent(t, exampleagent.Options{})), openConsole())
 	g.awaitPublished(echoAgent)

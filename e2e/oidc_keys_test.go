@@ -55,7 +55,22 @@ func TestOIDCPassesOverKeysThatProveNothing(t *testing.T) {
 	wantEqual(t, "a key among very many", sendSignedBy("next", strong), http.StatusOK)
 	wantEqual(t, "the key that they replaced", sendSignedBy("good", strong), http.StatusUnauthorized)
 
+	stranger, err := rsa.GenerateKey(rand.Reader, 2048)
+	check(t, err)
+	after := func(others int) []jose.JSONWebKey {
+		return append(slices.Repeat([]jose.JSONWebKey{{KeyID: "other", Key: stranger.Public()}}, others), jose.JSONWebKey{KeyID: "last", Key: strong.Public()})
+	}
+	publish(after(20)...)
+	wantEqual(t, "the 21st key, named", sendSignedBy("last", strong), http.StatusOK)
+	wantEqual(t, "the 21st key, unnamed", sendSignedBy("", strong), http.StatusUnauthorized)
+	publish(after(19)...)
+	wantEqual(t, "the 20th key, unnamed", sendSignedBy("", strong), http.StatusOK)
+
 	publish()
 	wantEqual(t, "with no usable key", sendSignedBy("weak", weak), http.StatusUnauthorized)
 	g.awaitLog("no usable key", issuer.URL)
+
+	publish(after(3000)...)
+	wantEqual(t, "with a JWKS past the limit", sendSignedBy("last", strong), http.StatusServiceUnavailable)
+	g.awaitLog("its answer is larger than 1 MiB")
 }

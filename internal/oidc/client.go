@@ -1,6 +1,7 @@
 package oidc
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -32,6 +33,9 @@ func roundTrip(r *http.Request) (status int, body []byte, err error) {
 	}
 	defer response.Body.Close()
 	body, err = io.ReadAll(http.MaxBytesReader(nil, response.Body, maxAnswer))
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		err = fmt.Errorf("its answer is larger than %d MiB", maxAnswer>>20)
+	}
 	return response.StatusCode, body, err
 }
 

@@ -26,6 +26,8 @@ const (
 	keysFreshFor = 4 * time.Minute
 	// fetchPause keeps forged tokens from flooding the issuer through the gateway.
 	fetchPause = time.Second
+	// maxTries bounds the work for a token, which need not name its key.
+	maxTries = 20
 )
 
 // issuer follows one issuer's keys.
@@ -91,7 +93,7 @@ func (i *issuer) refresh(seen *attempt) <-chan singleflight.Result {
 		if keys, err := i.fetchKeys(); err != nil {
 			next.err = fmt.Errorf("fetching the keys of %s: %w", i.url, err)
 			if seen.err == nil {
-				log.Warn("the issuer cannot be reached; its last keys stay in use", zap.Error(next.err))
+				log.Warn("the issuer's keys cannot be fetched; its last keys stay in use", zap.Error(next.err))
 			}
 		} else if !bytes.Equal(keys.raw, seen.keys.raw) {
 			if next.keys = keys; len(keys.keys) == 0 {
@@ -144,16 +146,19 @@ func (i *issuer) verifySignature(ctx context.Context, token *jose.JSONWebSignatu
 	if err != nil {
 		return nil, nil, err
 	}
-	if payload, ok := last.keys.verify(token); ok {
-		return payload, last.keys, nil
+	tried := last.keys
+	if payload, ok := tried.verify(token); ok {
+		return payload, tried, nil
 	}
 	if last.at.Before(asked) && (last.err == nil || time.Since(last.at) > fetchPause) {
 		if last, err = i.await(ctx, last); err != nil {
 			return nil, nil, err
 		}
 	}
-	if payload, ok := last.keys.verify(token); ok {
-		return payload, last.keys, nil
+	if last.keys != tried {
+		if payload, ok := last.keys.verify(token); ok {
+			return payload, last.keys, nil
+		}
 	}
 	id := token.Signatures[0].Header.KeyID
 	if last.err != nil && !slices.ContainsFunc(last.keys.keys, func(key jose.JSONWebKey) bool { return key.KeyID == id }) {
@@ -163,11 +168,14 @@ func (i *issuer) verifySignature(ctx context.Context, token *jose.JSONWebSignatu
 }
 
 func (s *keySet) verify(token *jose.JSONWebSignature) ([]byte, bool) {
-	header := token.Signatures[0].Header
+	header, tries := token.Signatures[0].Header, 0
 	for _, key := range s.keys {
 		if (header.KeyID == "" || key.KeyID == header.KeyID) && (key.Algorithm == "" || key.Algorithm == header.Algorithm) {
 			if payload, err := token.Verify(key); err == nil {
 				return payload, true
+			}
+			if tries++; tries == maxTries {
+				break
 			}
 		}
 	}

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 
@@ -135,6 +136,19 @@ func TestABarredAgentIsNoAlias(t *testing.T) {
 	}
 }
 
+func TestAnAliasThatLosesConsentStillGuardsItsContexts(t *testing.T) {
+	t.Parallel()
+	agent := startAgent(t, exampleagent.Options{})
+	block := basicAuth + declare(echoAgent, agent) + nest("agent guest/echo "+agent.URL+"/v2", nest("card", "path "+cardPath))
+	g := startGateway(t, block)
+	g.awaitPublished(echoAgent, "guest/echo")
+	context := send(t, g.client("guest/echo", owner), "hello").ContextID
+	for _, namespaces := range []string{"demo", "demo others"} {
+		g.reload("reserve 127.0.0.1 " + namespaces + "\n" + block)
+		agent.wantNoCalls(t, func() { wantError(t, "another user", g.sendIn(echoAgent, context, other), a2a.ErrTaskNotFound) })
+	}
+}
+
 func TestJoiningTwoNamesKeepsTheirOwners(t *testing.T) {
 	t.Parallel()
 	_, block := twoNames(t)
@@ -142,13 +156,23 @@ func TestJoiningTwoNamesKeepsTheirOwners(t *testing.T) {
 	g.awaitPublished("demo/old", "demo/new")
 	g.awaitLog(aliasWarning, "caddy a2a export")
 	task := send(t, g.client("demo/new", owner), "hello")
+	copyRecords := func() {
+		records := slices.DeleteFunc(g.exported(), func(line string) bool { return !strings.Contains(line, `"demo/new"`) })
+		g.a2aCommand(0, "import", g.writeFile("moved.jsonl", strings.ReplaceAll(strings.Join(records, ""), `"demo/new"`, `"demo/old"`)))
+	}
 
-	g.a2aCommand(0, "import", g.writeFile("moved.jsonl", strings.ReplaceAll(strings.Join(g.exported(), ""), `"demo/new"`, `"demo/old"`)))
-	scope := nest("ownership", "scope demo/old")
-	g.reload(block(scope, scope))
+	copyRecords()
+	late := send(t, g.client("demo/new", owner), "after the copy")
+	joining, joined := nest("ownership", "scope demo/old", "client_contexts deny"), nest("ownership", "scope demo/old")
+	g.reload(block(joining, joining))
+	wantError(t, "another user, before the second copy", g.sendIn("demo/new", late.ContextID, other), a2a.ErrTaskNotFound)
+	copyRecords()
+	g.reload(block(joined, joined))
 	for _, name := range []string{"demo/old", "demo/new"} {
-		wantOwnedBy(t, task.ID, g.client(name, owner), g.client(name, other))
-		wantError(t, "another user in its context", g.sendIn(name, task.ContextID, other), a2a.ErrTaskNotFound)
+		for _, task := range []*a2a.Task{task, late} {
+			wantOwnedBy(t, task.ID, g.client(name, owner), g.client(name, other))
+			wantError(t, "another user in its context", g.sendIn(name, task.ContextID, other), a2a.ErrTaskNotFound)
+		}
 	}
 }
 
@@ -159,6 +183,12 @@ func TestTheAliasWarningFollowsTheOwnershipModes(t *testing.T) {
 	g.awaitPublished("demo/old", "demo/new")
 	status := func() string { return g.admin(http.MethodGet, "/a2a/agents/demo/old", "").Body }
 	wantContains(t, "off on one", status(), "any caller can reach the tasks of demo/old until demo/new enforces")
+	for _, mode := range []string{"off", "observe"} {
+		g.reload(block(nest("ownership", "scope one"), nest("ownership "+mode, "scope one")))
+		wantContains(t, mode+" on one, in a shared scope", status(), "any caller can reach the tasks of demo/old", "set `ownership enforce` on demo/new")
+	}
+	g.reload(block(nest("ownership", "scope one"), nest("ownership off", "scope one")+"disabled"))
+	wantLacks(t, "off on one that is disabled", status(), aliasWarning)
 	g.reload(block("ownership off", "ownership off"))
 	wantLacks(t, "off on both", status(), aliasWarning)
 }

@@ -13,6 +13,24 @@ import (
 // destination is where calls go. A gRPC one has no path.
 type destination struct{ address, path string }
 
+// joint is a destination as the agents with one scope and one kind of mode share it.
+type joint struct {
+	destination
+	scope    string
+	enforces bool
+}
+
+// agentsBy has no empty lists, so that cards which keep changing do not grow it.
+type agentsBy[K comparable] map[K][]*Agent
+
+func (m agentsBy[K]) add(key K, agent *Agent) { m[key] = append(m[key], agent) }
+
+func (m agentsBy[K]) remove(key K, agent *Agent) {
+	if m[key] = slices.DeleteFunc(m[key], func(other *Agent) bool { return other == agent }); len(m[key]) == 0 {
+		delete(m, key)
+	}
+}
+
 // aliases finds two names whose calls go to one destination, with separate
 // records that the operator did not ask for. Unlike [Places], it knows what the
 // cards say, and so only knows it once the config runs.
@@ -20,11 +38,13 @@ type aliases struct {
 	mu           sync.RWMutex
 	destinations map[*Agent][]destination
 	// These hold the agents with a scope of their own, and those without.
-	chosen, defaulted map[destination][]*Agent
+	chosen, defaulted agentsBy[destination]
+	// joined leaves out a withdrawn agent that does not enforce: it exposes nothing.
+	joined agentsBy[joint]
 }
 
 func newAliases() *aliases {
-	return &aliases{destinations: map[*Agent][]destination{}, chosen: map[destination][]*Agent{}, defaulted: map[destination][]*Agent{}}
+	return &aliases{destinations: map[*Agent][]destination{}, chosen: agentsBy[destination]{}, defaulted: agentsBy[destination]{}, joined: agentsBy[joint]{}}
 }
 
 func (a *Agent) destinations(routes []card.Route) (all []destination) {
@@ -43,21 +63,23 @@ func (a *Agent) destinations(routes []card.Route) (all []destination) {
 }
 
 // presume returns where calls go, or went, by the settings and by what the
-// previous config knew. It stands in while an agent is disabled or has no card,
+// previous config knew. It stands in while an agent is withdrawn or has no card,
 // since its contexts are still at the upstream, and still have owners.
-func (a *Agent) presume(basePath string, endpoints []card.Endpoint, previous *Agent) []destination {
-	routes := []card.Route{{UpstreamPath: basePath}}
-	for _, e := range endpoints {
-		routes = append(routes, card.Route{Interface: wire.Interface{Binding: e.Binding}, UpstreamPath: e.Path})
+func (a *Agent) presume(d *Definition, previous *Agent) (all []destination) {
+	if !d.Barred {
+		routes := []card.Route{{UpstreamPath: d.BasePath}}
+		for _, e := range d.Endpoints {
+			routes = append(routes, card.Route{Interface: wire.Interface{Binding: e.Binding}, UpstreamPath: e.Path})
+		}
+		all = a.destinations(routes)
 	}
-	all := a.destinations(routes)
 	if previous == nil {
 		return all
 	}
 	previous.aliases.mu.RLock()
 	defer previous.aliases.mu.RUnlock()
 	for _, to := range previous.aliases.destinations[previous] {
-		if slices.Contains(a.Upstreams, to.address) && !slices.Contains(all, to) {
+		if (slices.Contains(a.Upstreams, to.address) || slices.Contains(a.GRPCUpstreams, to.address)) && !slices.Contains(all, to) {
 			all = append(all, to)
 		}
 	}
@@ -79,12 +101,14 @@ func (x *aliases) route(agent *Agent, routes []card.Route) (changed bool) {
 		return false
 	}
 	for _, to := range x.destinations[agent] {
-		if index[to] = slices.DeleteFunc(index[to], func(other *Agent) bool { return other == agent }); len(index[to]) == 0 {
-			delete(index, to)
-		}
+		index.remove(to, agent)
+		x.joined.remove(joint{to, agent.Ownership.Scope, agent.enforces()}, agent)
 	}
 	for _, to := range now {
-		index[to] = append(index[to], agent)
+		index.add(to, agent)
+		if agent.enforces() || agent.Withdrawn == nil {
+			x.joined.add(joint{to, agent.Ownership.Scope, agent.enforces()}, agent)
+		}
 	}
 	x.destinations[agent] = now
 	return true
@@ -110,17 +134,48 @@ func (a *Agent) Alias() *Agent {
 	return nil
 }
 
-// aliasWarning is empty unless the agent has an [Agent.Alias], and either keeps records.
-func (a *Agent) aliasWarning() string {
-	other := a.Alias()
-	if other == nil || a.Ownership.Mode == ledger.Off && other.Ownership.Mode == ledger.Off {
-		return ""
-	}
-	effect := "under `ownership enforce` both refuse context ids that clients invent"
-	for strict, lax := range map[*Agent]*Agent{a: other, other: a} {
-		if strict.Ownership.Mode == ledger.Enforce && lax.Ownership.Mode != ledger.Enforce && lax.Withdrawn == nil {
-			effect = "any caller can reach the tasks of " + strict.Name + " until " + lax.Name + " enforces ownership too"
+// twinInOtherMode returns an agent with this one's destination and scope, of
+// which two only one enforces ownership, or nil.
+func (a *Agent) twinInOtherMode() *Agent {
+	x := a.aliases
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	for _, to := range x.destinations[a] {
+		if twins := x.joined[joint{to, a.Ownership.Scope, !a.enforces()}]; len(twins) > 0 {
+			return twins[0]
 		}
 	}
-	return "calls to " + a.Name + " and " + other.Name + " go to the same upstream path, so " + effect + ": " + scopeRemedy
+	return nil
+}
+
+func (a *Agent) enforces() bool { return a.Ownership.Mode == ledger.Enforce }
+
+// aliasWarning is empty unless another name for the agent weakens its ownership.
+func (a *Agent) aliasWarning() string {
+	warn := func(other *Agent, effect, remedy string) string {
+		return "calls to " + a.Name + " and " + other.Name + " go to the same upstream path, so " + effect + ": " + remedy
+	}
+	if other := a.Alias(); other != nil && (a.Ownership.Mode != ledger.Off || other.Ownership.Mode != ledger.Off) {
+		if effect, remedy := exposure(a, other); effect != "" {
+			return warn(other, effect, remedy+", and "+scopeRemedy)
+		}
+		return warn(other, "under `ownership enforce` both refuse context ids that clients invent", scopeRemedy)
+	}
+	if other := a.twinInOtherMode(); other != nil {
+		if effect, remedy := exposure(a, other); effect != "" {
+			return warn(other, effect, remedy)
+		}
+	}
+	return ""
+}
+
+// exposure is empty unless one of two names serves, unchecked, the tasks that the other guards.
+func exposure(strict, lax *Agent) (effect, remedy string) {
+	if !strict.enforces() {
+		strict, lax = lax, strict
+	}
+	if !strict.enforces() || lax.enforces() || lax.Withdrawn != nil {
+		return "", ""
+	}
+	return "any caller can reach the tasks of " + strict.Name + " until " + lax.Name + " enforces ownership too", "set `ownership enforce` on " + lax.Name
 }

@@ -98,7 +98,7 @@ type Definition struct {
 	// OwnScope is set if the operator chose the ownership scope.
 	OwnScope bool
 	// Barred is set if the agent may not front its upstreams. It then has no
-	// effect on the agents that may.
+	// effect on the agents that may, unless it has fronted them.
 	Barred    bool
 	BasePath  string
 	Endpoints []card.Endpoint
@@ -128,8 +128,8 @@ func (f *Fleet) Add(d Definition) (*Agent, error) {
 		if err := f.places.Add(agent.Name, agent.Upstreams, d.BasePath, d.OwnScope); err != nil {
 			return nil, err
 		}
-		agent.presumed = agent.presume(d.BasePath, d.Endpoints, previous)
 	}
+	agent.presumed = agent.presume(&d, previous)
 	if agent.Withdrawn != nil {
 		f.noteRoutes(agent, nil)
 	} else {

@@ -77,7 +77,7 @@ func TestSharedExchangeOutlivesTheCallThatBeganIt(t *testing.T) {
 
 func TestHugeAnswerOfATokenServiceIsRefused(t *testing.T) {
 	withSlowTokenService(t, strings.Repeat(" ", 1<<20), func(t *testing.T, e *Exchanger) {
-		if _, err := e.Token(t.Context(), "the caller's"); err == nil || !strings.Contains(err.Error(), "too large") {
+		if _, err := e.Token(t.Context(), "the caller's"); err == nil || !strings.Contains(err.Error(), "larger than 1 MiB") {
 			t.Errorf("got %v, want a refusal for its size", err)
 		}
 	})

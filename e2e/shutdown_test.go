@@ -16,16 +16,19 @@ import (
 const halfEventSize = 40
 
 // startHalfEventAgent streams a task and the start of an event. Once resume is
-// closed, it sends the rest and one more event together.
+// closed, it goes on sending events, in writes that each end inside one.
 func startHalfEventAgent(t testing.TB, resume <-chan struct{}) *testAgent {
 	t.Helper()
 	return startScripted(t, plainCard, func(w http.ResponseWriter, r *http.Request) {
 		writeStream(w, firstTickEvent("t")+tickEvent("t", 0)[:halfEventSize])
 		select {
 		case <-resume:
-			writeStream(w, tickEvent("t", 0)[halfEventSize:]+tickEvent("t", 1))
-			<-r.Context().Done()
 		case <-r.Context().Done():
+		}
+		pace := time.Tick(10 * time.Millisecond)
+		for tick := 0; r.Context().Err() == nil; tick++ {
+			writeStream(w, tickEvent("t", tick)[halfEventSize:]+tickEvent("t", tick+1)[:halfEventSize])
+			<-pace
 		}
 	})
 }
@@ -82,7 +85,12 @@ func TestShutdownFinishesTheEventInProgress(t *testing.T) {
 	close(resume)
 	rest, err := io.ReadAll(body)
 	check(t, err)
-	wantEqual(t, "the rest of the stream", string(rest), tickEvent("t", 0)[halfEventSize:])
+	// A stream hears of the shutdown a moment after readiness does, so more events may pass.
+	whole := tickEvent("t", 0)[halfEventSize:]
+	for tick := 1; len(whole) < len(rest); tick++ {
+		whole += tickEvent("t", tick)
+	}
+	wantEqual(t, "the rest of the stream", string(rest), whole)
 	check(t, g.process.wait(t))
 }
 

@@ -14,6 +14,7 @@ import (
 	"testing"
 
 	"github.com/caddya2a/caddy-a2a/internal/exampleagent"
+	"github.com/caddya2a/caddy-a2a/internal/outbound"
 )
 
 const cardPath = "/.well-known/agent-card.json"
@@ -160,9 +161,13 @@ func (a *testAgent) requests() []received {
 	return slices.Clone(a.received)
 }
 
-func (r received) isCardFetch() bool { return strings.Contains(r.Path, "/.well-known/") }
+// isCardFetch knows the gateway's own fetches by who sends them: they come at any
+// moment, and to whatever path the config names.
+func (r received) isCardFetch() bool {
+	return r.Method == http.MethodGet && (r.Header.Get("User-Agent") == outbound.UserAgent || strings.HasSuffix(r.Path, cardPath))
+}
 
-// calls returns the requests that were not for a well-known card.
+// calls returns the requests that were not for a card.
 func (a *testAgent) calls() []received {
 	return slices.DeleteFunc(a.requests(), received.isCardFetch)
 }

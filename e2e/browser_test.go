@@ -96,7 +96,7 @@ func TestConsoleInABrowser(t *testing.T) {
 	if output, err := exec.CommandContext(t.Context(), node, "js/console.js", string(scene)).CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, output)
 	}
-	wantLacks(t, "requests that a card or another site caused", fmt.Sprint(hostile.calls()), "canary")
+	wantLacks(t, "requests that a card or another site caused", fmt.Sprint(hostile.requests()), "canary")
 	for _, request := range elsewhere.requests() {
 		wantLacks(t, "a request that another site caused", request.Path, "canary")
 	}

@@ -86,7 +86,10 @@ func (s storeScene) wantRecovery() {
 func (s storeScene) backUp() string {
 	s.t.Helper()
 	backup := filepath.Join(s.Dir, "backup")
-	check(s.t, os.CopyFS(backup, os.DirFS(s.storeDir())))
+	eventually(s.t, "a whole copy", func() bool { // a running store deletes its obsolete files
+		check(s.t, os.RemoveAll(backup))
+		return os.CopyFS(backup, os.DirFS(s.storeDir())) == nil
+	})
 	return backup
 }
 
@@ -184,6 +187,27 @@ func TestStoreThatVanishesIsNotStartedAfresh(t *testing.T) {
 	s.wantClosed("its files", s.storeDir())
 
 	check(t, os.Rename(moved, s.storeDir()))
+	s.wantRecovery()
+}
+
+func TestDamagedStoreMovedAsideIsNotStartedAfresh(t *testing.T) {
+	t.Parallel()
+	s := startStoreScene(t)
+	s.stop()
+	s.restart() // opening turns the log into a table
+	s.awaitReadiness(http.StatusOK)
+	s.stop()
+	backup := s.backUp()
+	flipBytesIn("*.sst")(t, s.storeDir())
+	s.restart()
+	s.wantClosed("the data is damaged, restore")
+
+	check(t, os.Rename(s.storeDir(), filepath.Join(s.Dir, "damaged")))
+	s.wantClosed("its files are gone", s.storeDir())
+	s.reload(basicAuth + declare(echoAgent, s.agent))
+	s.wantClosed("its files are gone")
+
+	check(t, os.Rename(backup, s.storeDir()))
 	s.wantRecovery()
 }
 

@@ -21,6 +21,9 @@ type Backend struct {
 	// Path is the store's directory, and may contain {env.*} placeholders.
 	// Default: "a2a" in Caddy's data directory.
 	Path string `json:"path,omitempty"`
+
+	// Once set, an absent store is one that is being restored, not a new one.
+	foundStore bool
 }
 
 // CaddyModule returns the Caddy module information.
@@ -60,13 +63,17 @@ func (b *Backend) Location() string {
 	return dir
 }
 
-// Open opens the store, creating it if the directory holds none.
+// Open opens the store. It creates one if the directory holds none, and held
+// none at any earlier call. Calls must not overlap.
 func (b *Backend) Open(context.Context) (ownership.Store, error) {
 	dir, err := b.directory()
 	if err != nil {
 		return nil, err
 	}
-	s, err := openStore(vfs.Default, dir, caddy.Log().Named("a2a.store"))
+	if !b.foundStore {
+		b.foundStore, _ = holdsStore(vfs.Default, dir) // opening reports any error
+	}
+	s, err := openStore(vfs.Default, dir, !b.foundStore, caddy.Log().Named("a2a.store"))
 	if err != nil {
 		return nil, err
 	}

@@ -24,7 +24,7 @@ import (
 
 func mustOpen(t *testing.T, fs vfs.FS, dir string) *store {
 	t.Helper()
-	s, err := openStore(fs, dir, zap.NewNop())
+	s, err := openStore(fs, dir, true, zap.NewNop())
 	must(t, err)
 	return s
 }
@@ -110,7 +110,7 @@ func TestFailedWrites(t *testing.T) {
 			}))
 			dir := t.TempDir()
 			core, logs := observer.New(zap.InfoLevel)
-			s, err := openStore(fs, dir, zap.New(core))
+			s, err := openStore(fs, dir, true, zap.New(core))
 			must(t, err)
 			want := storetest.Fill(t, s, "before:", 10)
 			if logs.Len() > 0 {
@@ -160,7 +160,7 @@ func TestDiskFillsDuringOpen(t *testing.T) {
 					return syscall.ENOSPC
 				}
 				return nil
-			})), dir, zap.NewNop())
+			})), dir, true, zap.NewNop())
 			filled = writes.Load() > room
 			if err == nil {
 				storetest.Expect(t, s, want)

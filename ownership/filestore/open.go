@@ -16,13 +16,13 @@ import (
 
 var errGone = damaged(errors.New("its files are gone"))
 
-func openStore(fs vfs.FS, dir string, log *zap.Logger) (*store, error) {
+func openStore(fs vfs.FS, dir string, mayCreate bool, log *zap.Logger) (*store, error) {
 	s := &store{
 		fs: fs, dir: dir, log: log.With(zap.String("path", dir)),
 		locks:   keyLocks{held: map[string]chan struct{}{}},
 		closing: make(chan struct{}), closed: make(chan struct{}),
 	}
-	if err := s.start(); err != nil {
+	if err := s.start(mayCreate); err != nil {
 		return nil, s.describe(err)
 	}
 	s.report(s.engine.readOnly)
@@ -30,12 +30,16 @@ func openStore(fs vfs.FS, dir string, log *zap.Logger) (*store, error) {
 	return s, nil
 }
 
-func (s *store) start() error {
-	if info, err := os.Stat(s.dir); err == nil && !info.IsDir() {
+func (s *store) start(mayCreate bool) error {
+	switch info, err := os.Stat(s.dir); {
+	case err == nil && !info.IsDir():
 		return errors.New("the path is a file, and must be a directory")
-	}
-	if err := os.MkdirAll(s.dir, 0o700); err != nil {
-		return err
+	case mayCreate:
+		if err := os.MkdirAll(s.dir, 0o700); err != nil {
+			return err
+		}
+	case errors.Is(err, iofs.ErrNotExist):
+		return errGone
 	}
 	// Within a process, Pebble tells locks apart by their path.
 	dir, err := filepath.EvalSymlinks(s.dir)
@@ -43,7 +47,7 @@ func (s *store) start() error {
 		return err
 	}
 	s.dir = dir
-	s.engine, err = s.openEngine(true, nil)
+	s.engine, err = s.openEngine(mayCreate, nil)
 	return err
 }
 

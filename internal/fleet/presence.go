@@ -63,8 +63,8 @@ func (p *Presence) leave() {
 	defer presences.Unlock()
 	if p.configs--; p.configs == 0 {
 		delete(presences.byName, p.name)
+		telemetry.Forget(p.name) // first, or it could drop the counts of the streams that end
 		p.end(ErrWithdrawn)
-		telemetry.Forget(p.name)
 	}
 }
 

@@ -61,10 +61,24 @@ func (s *stage) showCatalog(ctx context.Context, names ...string) error {
 	for _, name := range names {
 		want = append(want, s.base(name)+"/")
 	}
-	for {
+	return s.retry(ctx, func() error {
 		listed, err := s.catalog(ctx)
-		if err == nil && slices.Equal(listed, want) {
-			say("%s", strings.Join(listed, "\n   "))
+		if err != nil {
+			return err
+		}
+		if !slices.Equal(listed, want) {
+			return fmt.Errorf("the catalog lists %v, not %v", listed, want)
+		}
+		say("%s", strings.Join(listed, "\n   "))
+		return nil
+	})
+}
+
+// retry repeats attempt until it succeeds, the gateway exits or ctx ends.
+func (s *stage) retry(ctx context.Context, attempt func() error) error {
+	for {
+		err := attempt()
+		if err == nil {
 			return nil
 		}
 		select {
@@ -72,7 +86,7 @@ func (s *stage) showCatalog(ctx context.Context, names ...string) error {
 		case <-s.caddyExited:
 			return errors.New("the gateway exited")
 		case <-ctx.Done():
-			return errors.Join(fmt.Errorf("the catalog lists %v, not %v", listed, want), err, ctx.Err())
+			return errors.Join(err, ctx.Err())
 		}
 	}
 }
@@ -206,7 +220,11 @@ func (s *stage) showAdmin(ctx context.Context) error {
 }
 
 func (s *stage) showConsole(ctx context.Context) error {
-	page, err := request(ctx, http.MethodGet, strings.Replace(s.gatewayURL, "//", "//owner:"+password+"@", 1)+consolePath, "")
+	var page []byte
+	err := s.retry(ctx, func() (err error) { // Caddy may drop a request just after a config change
+		page, err = request(ctx, http.MethodGet, strings.Replace(s.gatewayURL, "//", "//owner:"+password+"@", 1)+consolePath, "")
+		return err
+	})
 	if err == nil && !bytes.Contains(page, []byte("demo/verbatim")) {
 		err = errors.New("its first page lacks demo/verbatim")
 	}

@@ -138,7 +138,7 @@ func TestConsoleRefusesOtherSites(t *testing.T) {
 	t.Parallel()
 	agent := startAgent(t, exampleagent.Options{})
 	g, console := startConsole(t, declare(echoAgent, agent), openConsole())
-	g.refreshed(echoAgent)
+	g.awaitPublished(echoAgent)
 	fetches, form := len(agent.requests()), "url="+url.QueryEscape(agent.URL)
 
 	for _, from := range []http.Header{

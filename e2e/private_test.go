@@ -19,6 +19,7 @@ func TestPrivateDiscovery(t *testing.T) {
 		agent("demo/anonymous", "anonymous")+agent("demo/doorless", "anonymous", "authenticate off")+
 		agent("demo/basic", basicAuth)+declare("demo/down", newAgent(t)))
 	token := bearer(issuer.token("u", nil))
+	g.awaitPublished("demo/basic") // or the catalog could change between two requests
 	pointer := regexp.MustCompile(`^Bearer .*resource_metadata="([^"]+)"`)
 
 	for _, url := range []string{
@@ -51,7 +52,7 @@ func TestPrivateDiscovery(t *testing.T) {
 	}
 
 	// A card is behind its own agent's door, and so is whether it is published.
-	awaitCard(t, g.base("demo/basic"), owner)
+	get(t, g.base("demo/basic"), owner).wantStatus(http.StatusOK)
 	get(t, g.base("demo/basic"), token).wantStatus(http.StatusUnauthorized)
 	get(t, g.base("demo/down")).wantStatus(http.StatusUnauthorized)
 	get(t, g.base("demo/down"), token).wantStatus(http.StatusServiceUnavailable)

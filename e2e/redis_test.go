@@ -134,7 +134,9 @@ func TestRedisOutage(t *testing.T) {
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()
-			server, agent, g := redistest.Start(t, "--appendonly", "yes"), startAgent(t, exampleagent.Options{}), newGateway(t)
+			// Under everysec, a write waits in memory while an fsync runs, and Stop would lose it.
+			server := redistest.Start(t, "--appendonly", "yes", "--appendfsync", "no")
+			agent, g := startAgent(t, exampleagent.Options{}), newGateway(t)
 			g.Global = redisOption(server.URL, "timeout 1s")
 			g.start(basicAuth + declare(echoAgent, agent))
 			g.awaitReadiness(http.StatusOK)

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
 	"net/http"
@@ -39,6 +40,9 @@ func (g *gateway) storedText() string {
 			var content []byte
 			content, err = os.ReadFile(path)
 			text.Write(content)
+		}
+		if errors.Is(err, fs.ErrNotExist) { // the running store replaces files
+			return nil
 		}
 		return err
 	}))

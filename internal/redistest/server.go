@@ -74,12 +74,12 @@ func start(t testing.TB, tls *TLS, config string, extraArgs []string) *Server {
 }
 
 // reservePorts returns ports that stay the test's own while its server is down.
-// They lie between those of the end-to-end tests and those that the system hands
-// out, and a listener on a third port locks them against other tests.
+// They lie between the end-to-end tests' own and the one that their kept stores
+// name, and a listener on a third port locks them against other tests.
 func reservePorts(t testing.TB) (port, busPort string) {
 	t.Helper()
 	for range 100 {
-		first := 30000 + 3*rand.IntN(900)
+		first := 30000 + 3*rand.IntN(450)
 		if lock, err := net.Listen("tcp", "127.0.0.1:"+strconv.Itoa(first+2)); err == nil {
 			t.Cleanup(func() { _ = lock.Close() })
 			return strconv.Itoa(first), strconv.Itoa(first + 1)

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -221,10 +222,17 @@ func (s *stage) showAdmin(ctx context.Context) error {
 
 func (s *stage) showConsole(ctx context.Context) error {
 	var page []byte
-	err := s.retry(ctx, func() (err error) { // Caddy may drop a request just after a config change
+	var err error
+	unreachable := s.retry(ctx, func() error {
 		page, err = request(ctx, http.MethodGet, strings.Replace(s.gatewayURL, "//", "//owner:"+password+"@", 1)+consolePath, "")
-		return err
+		if errors.As(err, new(*url.Error)) { // Caddy may drop a request just after a config change
+			return err
+		}
+		return nil
 	})
+	if unreachable != nil {
+		return unreachable
+	}
 	if err == nil && !bytes.Contains(page, []byte("demo/verbatim")) {
 		err = errors.New("its first page lacks demo/verbatim")
 	}

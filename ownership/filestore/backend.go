@@ -4,6 +4,7 @@ package filestore
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"path/filepath"
 
@@ -70,11 +71,10 @@ func (b *Backend) Open(context.Context) (ownership.Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !b.foundStore {
-		b.foundStore, _ = holdsStore(vfs.Default, dir) // opening reports any error
-	}
+	b.foundStore = b.foundStore || isEstablished(vfs.Default, dir)
 	s, err := openStore(vfs.Default, dir, !b.foundStore, caddy.Log().Named("a2a.store"))
 	if err != nil {
+		b.foundStore = b.foundStore || errors.Is(err, errDamaged)
 		return nil, err
 	}
 	return s, nil

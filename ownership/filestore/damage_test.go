@@ -32,7 +32,7 @@ func backUp(t *testing.T, dir string) (restore func()) {
 	backup := t.TempDir()
 	must(t, os.CopyFS(backup, os.DirFS(dir)))
 	return func() {
-		eventually(t, "the backup is in place", func() bool { // a running store recreates LOCK
+		eventually(t, "the backup is in place", func() bool { // a running store may add a file
 			return os.RemoveAll(dir) == nil && os.Rename(backup, dir) == nil
 		})
 	}
@@ -58,7 +58,7 @@ var harms = map[string]func(name string) error{
 
 func TestOpenRefusesDamage(t *testing.T) {
 	type damage struct{ files, harm string }
-	cases := []damage{{"marker.manifest.*", "removed"}, {"marker.format-version.*", "removed"}, {"marker.*", "removed"}, {"[0-9M]*", "removed"}}
+	cases := []damage{{"marker.manifest.*", "removed"}, {"marker.format-version.*", "removed"}, {"marker.witnesses.*", "removed"}, {"marker.*", "removed"}, {"[0-9M]*", "removed"}}
 	for harm := range harms {
 		cases = append(cases, damage{"*.sst", harm}, damage{"*.log", harm}, damage{"MANIFEST-*", harm})
 	}

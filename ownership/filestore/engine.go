@@ -41,6 +41,7 @@ type engine struct {
 
 	// lockFile tells this directory from a copy that is put in its place.
 	lockFile os.FileInfo
+	lockPath string // through any link, which may come to lead elsewhere
 
 	witnesses   uint64
 	recent      recent

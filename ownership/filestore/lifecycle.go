@@ -70,7 +70,7 @@ func (s *store) reopen() {
 		}
 		defer close(old.replaced)
 	}
-	e, err := s.openEngine(false, fault)
+	e, err := s.openEngine(fault)
 	if old == nil {
 		s.mu.Lock() // calls went on failing at once
 	}

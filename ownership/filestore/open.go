@@ -14,15 +14,16 @@ import (
 	"go.uber.org/zap"
 )
 
-var errGone = damaged(errors.New("its files are gone"))
+var errGone = damaged(errors.New("its files are gone (to begin with no records, restart Caddy)"))
 
-func openStore(fs vfs.FS, dir string, mayCreate bool, log *zap.Logger) (*store, error) {
+func openStore(fs vfs.FS, path string, mayCreate bool, log *zap.Logger) (*store, error) {
 	s := &store{
-		fs: fs, dir: dir, log: log.With(zap.String("path", dir)),
+		fs: fs, path: path, mayCreate: mayCreate, log: log.With(zap.String("path", path)),
 		locks:   keyLocks{held: map[string]chan struct{}{}},
 		closing: make(chan struct{}), closed: make(chan struct{}),
 	}
-	if err := s.start(mayCreate); err != nil {
+	var err error
+	if s.engine, err = s.openEngine(nil); err != nil {
 		return nil, s.describe(err)
 	}
 	s.report(s.engine.readOnly)
@@ -30,47 +31,49 @@ func openStore(fs vfs.FS, dir string, mayCreate bool, log *zap.Logger) (*store, 
 	return s, nil
 }
 
-func (s *store) start(mayCreate bool) error {
-	switch info, err := os.Stat(s.dir); {
+// findDirectory sets s.dir. It writes nothing where a restore is awaited.
+func (s *store) findDirectory() error {
+	info, err := os.Stat(s.path)
+	switch {
 	case err == nil && !info.IsDir():
 		return errors.New("the path is a file, and must be a directory")
-	case mayCreate:
-		if err := os.MkdirAll(s.dir, 0o700); err != nil {
-			return err
-		}
-	case errors.Is(err, iofs.ErrNotExist):
-		return errGone
+	case s.mayCreate:
+		err = os.MkdirAll(s.path, 0o700)
+	case err == nil || errors.Is(err, iofs.ErrNotExist):
+		err = checkEstablished(s.fs, s.path)
 	}
-	// Within a process, Pebble tells locks apart by their path.
-	dir, err := filepath.EvalSymlinks(s.dir)
-	if err != nil {
-		return err
+	if err == nil {
+		// Within a process, Pebble tells locks apart by their path.
+		s.dir, err = filepath.EvalSymlinks(s.path)
 	}
-	s.dir = dir
-	s.engine, err = s.openEngine(mayCreate, nil)
 	return err
 }
 
 // openEngine returns a writable engine, or a read-only one if writing fails or
 // readOnly gives a reason not to try.
-func (s *store) openEngine(mayCreate bool, readOnly error) (*engine, error) {
-	if err := s.relock(); err != nil {
+func (s *store) openEngine(readOnly error) (*engine, error) {
+	// The lock is taken anew, since a restore replaces its file.
+	if err := errors.Join(s.unlock(), s.findDirectory()); err != nil {
 		return nil, err
 	}
-	e, err := s.openLocked(mayCreate, readOnly)
+	if err := s.lock(); err != nil {
+		return nil, err
+	}
+	e, err := s.openLocked(readOnly)
+	s.mayCreate = s.mayCreate && !isEstablished(s.fs, s.dir)
 	if err != nil {
 		return nil, errors.Join(err, s.unlock())
 	}
 	return e, nil
 }
 
-func (s *store) openLocked(mayCreate bool, readOnly error) (*engine, error) {
+func (s *store) openLocked(readOnly error) (*engine, error) {
 	exists, err := holdsStore(s.fs, s.dir)
 	if err != nil {
 		return nil, err
 	}
 	if !exists {
-		if !mayCreate {
+		if !s.mayCreate {
 			return nil, errGone
 		}
 		return s.openWritable(0)
@@ -121,8 +124,8 @@ func (s *store) openWritable(witnesses uint64) (*engine, error) {
 		return nil, err
 	}
 	<-e.logCreated
-	e.witnesses = witnesses
-	if e.lockFile, err = e.statLockFile(); err == nil {
+	e.witnesses, e.lockPath = witnesses, filepath.Join(s.path, "LOCK")
+	if e.lockFile, err = os.Stat(filepath.Join(s.dir, "LOCK")); err == nil {
 		err = e.addWitness()
 	}
 	if err != nil {
@@ -147,11 +150,7 @@ func (s *store) checkSpace() error {
 	return nil // if the free space is unknown, the next write will tell
 }
 
-// relock takes the directory's lock anew, since a restore replaces its file.
-func (s *store) relock() (err error) {
-	if err := s.unlock(); err != nil {
-		return err
-	}
+func (s *store) lock() (err error) {
 	s.dirLock, err = pebble.LockDirectory(s.dir, s.fs)
 	if errors.Is(err, iofs.ErrNotExist) {
 		return errGone

@@ -15,7 +15,7 @@ import (
 // store implements [ownership.Store] on a succession of engines.
 type store struct {
 	fs    vfs.FS
-	dir   string
+	path  string // as configured: it may lead through a link
 	log   *zap.Logger
 	locks keyLocks
 
@@ -24,8 +24,10 @@ type store struct {
 	down   error // why engine is nil
 
 	// These belong to supervise while it runs.
-	dirLock *pebble.Lock
-	faulty  bool
+	dir       string // where path led at the last opening
+	dirLock   *pebble.Lock
+	mayCreate bool // false once the directory is known to be established
+	faulty    bool
 
 	closing, closed chan struct{}
 }
@@ -113,5 +115,5 @@ func (s *store) describe(err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("file store %s: %w", s.dir, err)
+	return fmt.Errorf("file store %s: %w", s.path, err)
 }

@@ -31,6 +31,27 @@ func holdsStore(fs vfs.FS, dir string) (bool, error) {
 	return slices.ContainsFunc(names, dataFile.MatchString), err
 }
 
+// isEstablished reports whether dir may hold a store whose creation has ended.
+func isEstablished(fs vfs.FS, dir string) bool {
+	if info, err := fs.Stat(dir); err != nil || !info.IsDir() {
+		return false
+	}
+	marked, err := markerNumber(fs, dir, witnessMarker)
+	return marked > 0 || err != nil
+}
+
+// checkEstablished refuses what a restore in progress looks like. Without its
+// witness marker, half a copy would pass for an interrupted creation.
+func checkEstablished(fs vfs.FS, dir string) error {
+	if isEstablished(fs, dir) {
+		return nil
+	}
+	if held, _ := holdsStore(fs, dir); held { // an error means that it is absent
+		return errUnmarked
+	}
+	return errGone
+}
+
 func checkFormat(fs vfs.FS, dir string) error {
 	format, err := markerNumber(fs, dir, "format-version")
 	if err == nil && format > uint64(engineFormat) {

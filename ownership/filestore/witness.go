@@ -24,6 +24,8 @@ const (
 	witnessMarker = "witnesses"
 )
 
+var errUnmarked = damaged(errors.New("it is incomplete: marker." + witnessMarker + ".* is missing"))
+
 func witnessKey(n uint64) []byte { return binary.BigEndian.AppendUint64([]byte(witnessPrefix), n) }
 
 func (e *engine) addWitness() error {
@@ -53,8 +55,17 @@ func (e *engine) verifyWitnesses() error {
 		return err
 	}
 	found, err := e.page(witnessPrefix, witnessPrefix)
-	if err != nil || len(found) == 0 && marked == 0 { // creation was interrupted
+	if err != nil {
 		return err
+	}
+	if marked == 0 { // creation was interrupted, unless there are records
+		records, err := e.page("", "")
+		if len(records) > 0 {
+			return errUnmarked
+		}
+		if err != nil || len(found) == 0 {
+			return err
+		}
 	}
 	if len(found) == 2 && found[0].key == string(witnessKey(0)) && found[1].key >= string(witnessKey(marked)) {
 		e.witnesses = binary.BigEndian.Uint64([]byte(found[1].key[len(witnessPrefix):]))
@@ -63,13 +74,11 @@ func (e *engine) verifyWitnesses() error {
 	return damaged(errors.New("records are missing: a log file or the manifest is incomplete"))
 }
 
-func (e *engine) statLockFile() (os.FileInfo, error) { return os.Stat(e.fs.PathJoin(e.dir, "LOCK")) }
-
 // checkFilesInPlace notices a directory that was removed or replaced, after
 // which writes to the open log would go on succeeding.
 func (e *engine) checkFilesInPlace() {
 	witnesses, err := markerNumber(e.fs, e.dir, witnessMarker)
-	lockFile, lockErr := e.statLockFile()
+	lockFile, lockErr := os.Stat(e.lockPath)
 	if errors.Is(errors.Join(err, lockErr), os.ErrNotExist) || err == nil && witnesses != e.witnesses ||
 		lockErr == nil && !os.SameFile(lockFile, e.lockFile) {
 		e.fuse.blow(damaged(errors.New("its files were removed or replaced")))

@@ -93,6 +93,17 @@ func (s storeScene) backUp() string {
 	return backup
 }
 
+// stoppedStoreScene has a table and a log in its store, and a backup of it.
+func stoppedStoreScene(t testing.TB) (s storeScene, backup string) {
+	t.Helper()
+	s = startStoreScene(t)
+	s.stop()
+	s.restart() // opening turns the log into a table
+	s.awaitReadiness(http.StatusOK)
+	s.stop()
+	return s, s.backUp()
+}
+
 func (s storeScene) restoreFrom(backup string) {
 	s.t.Helper()
 	check(s.t, os.Rename(s.storeDir(), filepath.Join(s.Dir, "replaced")))
@@ -150,12 +161,7 @@ func TestUnreadableStoreFailsClosedUntilRestored(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s := startStoreScene(t)
-			s.stop()
-			s.restart() // opening turns the log into a table
-			s.awaitReadiness(http.StatusOK)
-			s.stop()
-			backup := s.backUp()
+			s, backup := stoppedStoreScene(t)
 			fault.cause(t, s.storeDir())
 			s.restart()
 			s.wantClosed(fault.explanation, s.storeDir())
@@ -192,12 +198,7 @@ func TestStoreThatVanishesIsNotStartedAfresh(t *testing.T) {
 
 func TestDamagedStoreMovedAsideIsNotStartedAfresh(t *testing.T) {
 	t.Parallel()
-	s := startStoreScene(t)
-	s.stop()
-	s.restart() // opening turns the log into a table
-	s.awaitReadiness(http.StatusOK)
-	s.stop()
-	backup := s.backUp()
+	s, backup := stoppedStoreScene(t)
 	flipBytesIn("*.sst")(t, s.storeDir())
 	s.restart()
 	s.wantClosed("the data is damaged, restore")

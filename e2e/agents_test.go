@@ -29,6 +29,7 @@ type testAgent struct {
 
 	mu       sync.Mutex
 	card     string
+	fetched  string // the card when the gateway last began a fetch
 	handler  http.Handler
 	received []received
 }
@@ -142,6 +143,14 @@ func (a *testAgent) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	a.mu.Lock()
 	a.received = append(a.received, received{r.Method, r.Host, r.URL.EscapedPath(), r.URL.RawQuery, string(body), r.Header.Clone()})
 	card, handler := a.card, a.handler
+	if r.URL.Path == cardPath && r.UserAgent() == outbound.UserAgent {
+		// A fetch asks for the 1.0 form and then the 0.3 one. A change in between
+		// would look like an agent that has two forms.
+		if r.Header.Get("A2A-Version") != "" {
+			a.fetched = card
+		}
+		card = a.fetched
+	}
 	a.mu.Unlock()
 
 	switch {

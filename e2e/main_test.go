@@ -144,7 +144,7 @@ func (b *syncBuffer) String() string {
 // out, and a listener on a twin port locks it against other test processes.
 func reserveAddr(t testing.TB) string {
 	t.Helper()
-	const first, count = 10000, 10000
+	const first, count = 10100, 9900 // Node and browsers refuse port 10080
 	for range 100 {
 		port := first + rand.IntN(count)
 		lock, err := net.Listen("tcp", fmt.Sprintf("127.0.0.1:%d", port+count))
